@@ -304,6 +304,14 @@ def test_a_view_gives_the_true_numbers_of_its_rows():
     assert (rows_of(outlier), outlier.rows.columns) == ([4000], ("x", "y"))
 
 
+def test_the_rows_of_a_code_in_a_float32_part_among_float64():
+    parts = [
+        write_matrix(f"{dtype}.h5", values.astype(dtype)[:, None])
+        for dtype, values in (("f4", planted(NORMAL, RARE, -999.9)), ("f8", NORMAL))
+    ]
+    assert rows_of(only_finding(mm.open(parts), "missing_code")) == RARE.tolist()
+
+
 def test_a_pickled_profile_has_its_rows_and_outlives_its_file():
     with stored(planted(NORMAL, RARE, -999)) as matrix:
         saved = pickle.dumps(matrix.select(slice(2000)).profile())
@@ -339,7 +347,7 @@ def test_a_missing_stretch(kernel, configure, start, stop, run_bytes):
     values = planted(planted(NORMAL, np.arange(3000, 5800, 7), np.nan), slice(start, stop), np.nan)
     matrix = stored(values)
     finding = only_finding(matrix, "missing_stretch")
-    assert re.search(rf"for {stop - start:,} rows .* from row {start:,} to (row {stop - 1:,}|the end)", finding.message)
+    assert re.search(rf"of {stop - start:,} rows .* from row {start:,} to (row {stop - 1:,}|the end)", finding.message)
     assert follow(finding, matrix).row_numbers().tolist() == rows_of(finding) == list(range(start, stop))
 
 
@@ -349,7 +357,7 @@ def test_two_missing_stretches_of_a_side_column():
     profile = mm.convert(frame, "x.npy").profile()
     (finding,) = profile.findings
     assert (finding.column, rows_of(finding)) == ("note", rows)
-    assert "from row 900 to row 1,199, and in another long stretch." in finding.message
+    assert "from row 900 to row 1,199, and in 1 more." in finding.message
     assert profile.to_pandas().loc["note", ["findings", "missing_share"]].tolist() == [["missing_stretch"], 400 / ROWS]
     assert all("400 (6.7%)" in text for text in (repr(profile), profile._repr_html_()))
 

@@ -27,12 +27,13 @@ from mmapmatrix._inspect.browser.conditions import (
 from mmapmatrix._inspect.browser.grid import Answer, ViewGrid
 from mmapmatrix._inspect.preview import shown_width
 from mmapmatrix._inspect.summary import heading_of
-from mmapmatrix._view.extremes import extreme_rows
+from mmapmatrix._view.extremes import bytes_a_ranked_row, extreme_rows
 from mmapmatrix._view.filter import filtered
 from mmapmatrix._view.view import View
 
 _GROWTH = 4  # of the sorted rows with each scan, so that few scans reach any row that one can scroll to
-_FREE_BYTES_A_SORTED_ROW = 512  # a first sort takes under a quarter of the free memory
+_FIRST_SORT_BYTES = 512 << 20  # or a quarter of the free memory, if that is less
+_FEWEST_SORTED_ROWS = 100
 _HIDDEN_CHIPS = 6
 _LINE_LENGTH = 100
 
@@ -98,8 +99,11 @@ class Arrangement:
 
     def sort(self, column: str | None = None, is_descending: bool = False) -> Answer:
         """Sort by a column, or with None go back to the matrix's order."""
-        count = min(config().first_sorted_rows, max(machine.free_memory() // _FREE_BYTES_A_SORTED_ROW, 1000))
-        return self._choose(replace(self._wanted, sort=None if column is None else Sort(column, is_descending, count)))
+        if column is None:
+            return self._choose(replace(self._wanted, sort=None))
+        fitting = min(_FIRST_SORT_BYTES, machine.free_memory() // 4) // bytes_a_ranked_row(self._source, column)
+        count = min(config().first_sorted_rows, max(round(fitting, 1 - len(str(fitting))), _FEWEST_SORTED_ROWS))
+        return self._choose(replace(self._wanted, sort=Sort(column, is_descending, count)))
 
     def sort_more(self) -> Answer:
         sort = self._rows.choice.sort

@@ -16,7 +16,7 @@ from mmapmatrix._table.times import in_seconds_or_finer, local_times
 
 _KEPT_PAUSES = 1024
 _FEWEST_ROWS = 20
-_REACH = 10  # a pause is compared with those within so many times its length
+_REACH, _REACH_IF_EVEN = 40, 10  # a pause is compared with those within so many times its length
 _TIMES_AS_LONG, _IF_EVEN, _AT_AN_END = 5, 1.5, 100  # than the second longest of those
 _HOUR, _DAY, _WEEK, _YEAR = 3600, 86_400, 7 * 86_400, 365.2425 * 86_400
 _SUNDAY = 3 * _DAY  # the first of 1970
@@ -109,7 +109,7 @@ def gaps_in(spans: Spans, dtype: np.dtype[np.datetime64], zone: str | None) -> l
     found = []
     begins, stops = spans.lasts[:-1].astype(np.float64), spans.firsts[1:].astype(np.float64)
     for at in np.flatnonzero(lengths > (_IF_EVEN if is_even else _TIMES_AS_LONG) * least).tolist():
-        reach = _REACH * lengths[at]
+        reach = (_REACH_IF_EVEN if is_even else _REACH) * lengths[at]
         near = lengths[np.searchsorted(stops, begins[at] - reach) : np.searchsorted(begins, stops[at] + reach)]
         usual = max(np.sort(near)[-3], least) if len(near) >= 3 else least  # one other gap nearby does not hide it
         # The first and the last few of random times are always far apart.

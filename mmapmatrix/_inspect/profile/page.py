@@ -29,6 +29,7 @@ _WIDTH, _HEIGHT, _MARGIN, _TEXT_HEIGHT = 128, 20, 8, 11  # the margins hold the 
 _WIDEST_BAR = 16
 _MOST_FLAGS = 8  # of one name, which very many columns may share
 _COLUMNS_OF_A_FILE = 2000
+_MOST_WITHOUT_SCROLLING = 40  # lines
 
 LEGEND = ("From every row. Orange bars count the values beyond a histogram's range, on a log scale.",)
 
@@ -41,8 +42,8 @@ _STYLE = """<style>
 div.mmapmatrix.mmapmatrix code {font-size: 12px; padding: 1px 4px; border-radius: 3px; background: #8882;
   color: inherit; white-space: pre-wrap; display: inline-block; user-select: all}
 div.mmapmatrix .mm-profile table th, div.mmapmatrix .mm-profile table td {padding: 3px 6px}
-.mmapmatrix .mm-profile .mm-scroll {max-height: 1000px; overflow-y: auto}
-div.mmapmatrix .mm-profile thead th {position: sticky; top: 0; z-index: 1; background: var(--jp-layout-color0, Canvas)}
+.mmapmatrix .mm-long .mm-scroll {max-height: 900px; overflow-y: auto}
+div.mmapmatrix .mm-long thead th {position: sticky; top: 0; z-index: 1; background: var(--jp-layout-color0, Canvas)}
 .mmapmatrix .mm-flag {color: #e68625; cursor: default}
 .mmapmatrix svg text {font-size: 10px; fill: currentColor; opacity: .7}
 </style>""".replace("\n", "")
@@ -77,7 +78,7 @@ def findings_html(layout: ProfileLayout, is_live: bool = False) -> str:
 
     def paragraph(words: MessageParts, number: int | None) -> str:
         button = _button(layout, number, "mm-show", "Show") if is_live and number is not None else ""
-        return f"<p>{words_html(words)} {button}</p>"
+        return f"<p>{button}<span>{words_html(words)}</span></p>"
 
     items = "".join(
         f'<div class="mm-kind">{escaped(kind)}</div><div>{"".join(paragraph(*line) for line in lines)}</div>'
@@ -108,7 +109,7 @@ def columns_html(layout: ProfileLayout, lines: Iterable[int | range], is_live: b
     numbers = "".join(map(name_html, ("missing", "distinct", *_MEASURES)))
     left = '<th class="mm-left">{}</th>'.format
     table = table_html(f"<th>column</th><th></th>{left('histogram')}{numbers}{left('commonest')}", rows)
-    return f'<div class="mm-profile">{table}</div>'
+    return f'<div class="mm-profile{" mm-long" * (len(rows) > _MOST_WITHOUT_SCROLLING)}">{table}</div>'
 
 
 def _row(layout: ProfileLayout, line: int, is_live: bool) -> str:

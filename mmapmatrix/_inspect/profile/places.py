@@ -14,6 +14,7 @@ from mmapmatrix._base import Array, Indices, Mask, cached_property, config
 from mmapmatrix._saving import restored, saved
 from mmapmatrix._store.rows import RowMask
 from mmapmatrix._store.store import scan_rows
+from mmapmatrix._view.column_scans import kernel_dtype
 from mmapmatrix._view.filter import kept_rows
 from mmapmatrix._view.reduce import Run, scan, shown_if_long
 from mmapmatrix._view.view import View
@@ -87,7 +88,7 @@ def _stretches(view: View, column: Any, *bounds: tuple[int, int]) -> View:
 
     def test(run: Run) -> Mask:
         positions = np.arange(run.start, run.start + len(run))
-        return np.any([(start <= positions) & (positions < stop) for start, stop in bounds], axis=0)
+        return np.asarray(np.any([(start <= positions) & (positions < stop) for start, stop in bounds], axis=0))
 
     return _passing(view, test, config().labels_at_a_time)
 
@@ -96,8 +97,8 @@ def _by_value(test: Callable[..., Mask]) -> Callable[..., View]:
     """A selector that tests a column's values as the profile saw them, which is not always as they were written."""
 
     def select(view: View, column: int, *arguments: Any) -> View:
-        alone = view.select(columns=column)
-        return _passing(view, lambda run: test(alone.with_rows(run.rows).read()[:, 0], *arguments))
+        alone, dtype = view.select(columns=column), kernel_dtype(view.dtype)
+        return _passing(view, lambda run: test(alone.with_rows(run.rows).read()[:, 0].astype(dtype), *arguments))
 
     return select
 

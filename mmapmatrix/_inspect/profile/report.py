@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import sys
 from collections import defaultdict
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -61,9 +59,10 @@ class Profile(Pickled):
 
     def _ipython_display_(self) -> None:
         """In a live notebook, add the controls. NotImplementedError tells IPython to show the plain report."""
+        from mmapmatrix._inspect.browser.opening import why_no_widget
+
         layout = layout_of(self)
-        in_kernel = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
-        if not (in_kernel and (self.findings or layout.remark) and find_spec("anywidget")):
+        if not (self.findings or layout.remark) or why_no_widget():
             raise NotImplementedError
         from mmapmatrix._inspect.profile.widget import LiveProfile
 
@@ -79,7 +78,7 @@ def records_of(profile: Profile) -> list[dict[str, Any]]:
     columns, rows, kinds = profile._columns, profile._heading.shape[0], defaultdict(list)
     for finding in profile.findings:
         kinds[finding.column].append(finding.kind)
-    records = []
+    records: list[dict[str, Any]] = []
     for at, name in enumerate(columns.names):
         present, distinct, histogram = (int(columns.present[at]), int(columns.distinct[at]), columns.histogram_of(at))
         measures = columns.measures(at)

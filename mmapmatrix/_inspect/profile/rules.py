@@ -316,9 +316,9 @@ def missing_stretch(view: View, holes: Indices, present: int, is_sorted: bool = 
         return None
     length, start = long[0]
     last = "the end" if start + length == rows else row_name(view, start + length - 1)
-    text = f"is missing for {rows_and_share(length, rows)} on end, from {row_name(view, start)} to {last}"
+    text = f"is missing in a stretch of {rows_and_share(length, rows)}, from {row_name(view, start)} to {last}"
     if len(long) > 1:
-        text += f", and in {'another long stretch' if len(long) == 2 else f'{len(long) - 1} more long stretches'}"
+        text += f", and in {len(long) - 1} more"
     words = f"{text}. To look: ", f"m.select(slice({start}, {start + length}))"
     return Hit("missing_stretch", words, start, ("stretches", *((start, start + length) for length, start in long)))
 

@@ -85,7 +85,7 @@ def profile_sides(view: View, origin: Origin, progress: bool | None) -> tuple[tu
         run_bytes=64 * step,
         progress=progress,
     )
-    profiles, findings = [], []
+    profiles, findings = [], list[Finding]()
     for side, tally in zip(sides, tallies, strict=True):
         name = side.key or ""
         profiles.append(_profile(name, side.position, side.type, tally))

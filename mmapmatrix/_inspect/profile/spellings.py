@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,13 +29,17 @@ class Spelling(NamedTuple):
 
 def look_alikes(texts: Sequence[str]) -> list[list[int]]:
     """The codes of each set of texts that differ only so. In a column of random keys the case tells texts apart."""
-    if len({_bare(text).replace(" ", "").casefold() for text in texts}) == len(texts):
+    rough = [
+        (text if text.isascii() and text.isprintable() else _bare(text)).replace(" ", "").casefold() for text in texts
+    ]
+    if len(counts := Counter(rough)) == len(texts):
         return []
     sample = texts[:: len(texts) // _SAMPLED_TEXTS + 1]
     has_keys = len(sample) >= 50 and 5 * sum(bool(_LIKE_BASE_62.fullmatch(text)) for text in sample) >= len(sample)
     codes_by_form = defaultdict(list)
-    for code, text in enumerate(texts):
-        codes_by_form[_with_case(text) if has_keys else _with_case(text).casefold()].append(code)
+    for code in (code for code, form in enumerate(rough) if counts[form] > 1):
+        form = _with_case(texts[code])
+        codes_by_form[form if has_keys else form.casefold()].append(code)
     return [codes for codes in codes_by_form.values() if len(codes) > 1]
 
 

@@ -90,8 +90,7 @@ class LiveProfile:
         """Open the browser at a finding's cell in place of any that is open, or with None only close that."""
         earlier, opened = self._browser_box.children, []
         if number is not None and (place := self._layout.findings[number]._place):
-            view, name = place.origin.opened[0], self._layout.findings[number].column
-            opened = [browser_at(view, place.origin.matrix_of, place.row, None if place.column is None else name)]
+            opened = [browser_at(place.origin.opened[0], place.origin.matrix_of, place.row, place.column)]
         self._browser_box.children = opened
         for browser in earlier:
             browser.close()
