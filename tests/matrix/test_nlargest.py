@@ -18,7 +18,7 @@ def stored(tmp_path_factory):
             "big": pd.array(random.choice([1 - 2**63, -(2**60), 2**60, 2**60 + 1, 2**63 - 1], rows), "Int64"),
             "at": pd.Timestamp("2024") + pd.to_timedelta(random.integers(0, 900, rows), "h"),
             "size": pd.Categorical(random.choice(["s", "m", "l"], rows), ["s", "m", "l"], ordered=True),
-            "note": "text",
+            "note": random.choice(["", "B", "a", "a10", "a2", "é", "\U0001f600", "a" * 40], rows),
         }
     )
     frame = frame.mask(random.random(frame.shape) < 0.3).set_axis(pd.Index(random.permutation(rows), name="id"))
@@ -26,7 +26,7 @@ def stored(tmp_path_factory):
     return matrix, frame.assign(**{"at.hour": frame["at"].dt.hour}).reset_index()
 
 
-@pytest.mark.parametrize("column", ["x", "rising", "big", "at", "at.hour", "size", "id"])
+@pytest.mark.parametrize("column", ["x", "rising", "big", "at", "at.hour", "size", "id", "note"])
 @pytest.mark.parametrize("is_largest", [False, True])
 def test_the_rows_are_the_first_of_a_stable_sort(stored, column, is_largest):
     matrix, frame = stored
@@ -48,9 +48,13 @@ def test_every_dtype_in_a_view(tmp_path, dtype):
         assert np.array_equal(view.nsmallest(9, 1)[:], values[::-1][np.argsort(column, kind="stable")[:9]])
 
 
-def test_mistakes(stored):
-    with pytest.raises(TypeError, match="sort_by"):
-        stored[0].nlargest(3, "note")
+def test_mistakes(stored, tmp_path):
+    days = pd.DataFrame({"x": [1, 2], "day": ["1/2/2024", "31/1/2024"]})
+    with pytest.raises(ValueError, match="dates as text"):
+        mm.convert(days, tmp_path / "days.npy", side_columns={"day": "text"}).nlargest(1, "day")
+    np.save(tmp_path / "complex.npy", [[1j]])
+    with pytest.raises(TypeError, match="complex"):
+        mm.open(tmp_path / "complex.npy").nlargest(1, 0)
     with pytest.raises(TypeError, match="one column"):
         stored[0].nlargest(3, ["x", "at"])
     with pytest.raises(TypeError, match="n "):
