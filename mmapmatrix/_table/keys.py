@@ -24,6 +24,7 @@ Ranks = NDArray[np.unsignedinteger]
 ABSENT = -1
 _HEADROOM = 40 << 20  # asked for beyond what a table needs, so that the free memory is looked up only now and then
 _SORTING_BYTES_A_TEXT = 48
+_SAMPLED_KEYS, _LEAST_DENSE_ROWS, _MOST_DENSE_KEYS = 256, 4096, 1 << 21
 _ALL_BITS = (1 << 64) - 1
 
 
@@ -63,6 +64,8 @@ class KeyTable:
             return found
         numbers = np.full(len(keys[0]), ABSENT) if found is None else found
         arrays = self._arrays(keys, adds=True)
+        if not len(table) and len(keys) == 1 and not self._inner and (window := _dense_range(keys[0])):
+            table.open_window(window.start, len(window), keys[0].dtype.kind == "f")
         self._require_room(table, len(numbers), len(arrays[0]) if len(arrays) == 2 else 0)
         table.add(*arrays, numbers)
         return numbers
@@ -146,6 +149,19 @@ class KeyTable:
 
     def _what(self, count: int) -> str:
         return f"{self._doing}, with some {count:,} different values,"
+
+
+def _dense_range(column: KeyColumn) -> range | None:
+    """The whole numbers around a sample of the first keys, if a slot for each takes about what a hash table would."""
+    if len(column) < _LEAST_DENSE_ROWS or column.dtype.kind not in "iuf":
+        return None
+    sample = values_of(column)[:: len(column) // _SAMPLED_KEYS].astype(np.float64)
+    sample = sample[np.abs(sample) < 2**53]
+    if not len(sample) or (sample != np.floor(sample)).any():
+        return None
+    low, high = int(sample.min()), int(sample.max())
+    spare = (high - low) // 4 + _SAMPLED_KEYS
+    return range(low - spare, high + spare) if high - low < min(8 * len(column), _MOST_DENSE_KEYS) else None
 
 
 def _is_wider_than_a_word(dtype: DType) -> bool:

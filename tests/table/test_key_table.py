@@ -80,3 +80,21 @@ def test_texts_compare_as_strings_do():
     for bound in "", "a", "a\0", "abcdefg1", "a long start that many of them share, 2", "é":
         expected = [(text > bound) - (text < bound) for text in texts]
         assert TextColumn.of(texts, EMPTY_TEXT).compared(bound).tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", ["i2", ">i4", "i8", "u8", "f4", "f8"])
+def test_dense_whole_numbers_mix_with_any_others(dtype):
+    random = np.random.default_rng(0)
+    first = random.integers(0 if dtype == "u8" else -500, 3000, 5000).astype(dtype)
+    later = random.integers(0, 9000, 5000).astype(dtype)
+    if first.dtype.kind == "f":
+        later[::7] = np.resize([np.nan, np.inf, -0.0, 0.5, 1e-30, -1e30, 2.0**53], len(later[::7]))
+    else:
+        later[::7] = np.resize(np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype), len(later[::7]))
+    table, known = KeyTable("testing"), {}
+    for keys in (first, later):
+        plain = [key if key == key else None for key in keys.tolist()]
+        found = table.find([keys])
+        assert found.tolist() == [known.get(key, ABSENT) for key in plain]
+        assert table.add([keys], found).tolist() == [known.setdefault(key, len(known)) for key in plain]
+    assert [key if key == key else None for key in table.keys()[0].tolist()] == list(known)

@@ -132,6 +132,10 @@ void bind_keys(nb::module_& module) {
             "add",
             [](KeyTable& self, const Bytes& text, const Ends& ends, const Numbers& out) { self.add(checked_keys(self, text, ends, out), out.data()); },
             "text"_a, "ends"_a, "numbers"_a.noconvert(), unlocked)
+        .def(
+            "open_window",
+            [](KeyTable& self, int64_t lowest, uint32_t count, bool is_float) { self.open_window({lowest, count, is_float}); },
+            "lowest"_a, "count"_a, "is_float"_a, unlocked)
         .def("find_word", [](const KeyTable& self, uint64_t word) { return find_one(self, {1, 1, &word}); }, "word"_a)
         .def(
             "find_text",

@@ -1,5 +1,6 @@
 #include "keys/table.hpp"
 
+#include <cmath>
 #include <mutex>
 #include <stdexcept>
 
@@ -14,6 +15,7 @@ constexpr size_t block_rows = 256;
 constexpr size_t padding = sizeof TextKey::head;
 constexpr int least_bits = 6, most_bits = 32, most_cached_bits = 16;
 constexpr uint64_t number_mask = 0xffffffff;
+constexpr const char* too_many = "there are more than 2,863,311,530 different values";
 
 // Each collision costs a wrong prediction, so a table stays very sparse while it fits in the cache.
 size_t capacity(int bits) {
@@ -138,14 +140,47 @@ void Table::probe(const Rows& rows, size_t first, size_t count, int64_t* numbers
     for (size_t at = 0; at < waiting; ++at) settle(first + pending[at], rows.key(first + pending[at]), hashes[at]);
 }
 
+inline uint64_t Window::place_of(uint64_t word) const {
+    if (!is_float) return word - uint64_t(lowest);
+    double value;
+    std::memcpy(&value, &word, sizeof value);
+    const int64_t whole = std::fabs(value) < 0x1p53 ? int64_t(value) : 0;
+    return double(whole) == value ? uint64_t(whole) - uint64_t(lowest) : count;
+}
+
+// Numbers one block of rows as `probe` does, which gets those outside the window. Gives how many keys that has added.
+template <bool adds>
+size_t Table::number_block(const Keys& keys, size_t first, size_t count, int64_t* numbers, size_t& size) const {
+    const Window window = window_;
+    uint32_t* const direct = direct_.data();
+    uint64_t* const own = words_.data();
+    size_t hashed = 0;
+    for (size_t row = first, stop = first + count; row < stop;) {
+        size_t known = size;
+        for (uint64_t place; window.count && row < stop && (place = window.place_of(keys.words[row])) < window.count; ++row) {
+            uint32_t number = direct[place];
+            if constexpr (adds) {  // without a branch, as new keys come at random
+                const bool is_new = !number;
+                own[known] = keys.words[row], known += is_new;
+                direct[place] = number += uint32_t(known) & -uint32_t(is_new);
+            }
+            numbers[row] = int64_t(number) - 1;
+        }
+        size_t end = window.count ? row : stop;
+        while (end < stop && window.place_of(keys.words[end]) >= window.count) ++end;
+        size = known;
+        with_rows(keys, [&](const auto& rows) { this->probe<adds>(rows, row, end - row, numbers, size); });
+        hashed += size - known, row = end;
+    }
+    return hashed;
+}
+
 void Table::find(const Keys& keys, int64_t* numbers) const {
     const std::shared_lock reading(lock_);
     size_t size = size_;
-    with_rows(keys, [&](const auto& rows) {
-        for (size_t first = 0; first < keys.rows; first += block_rows) {
-            this->probe<false>(rows, first, std::min(block_rows, keys.rows - first), numbers, size);
-        }
-    });
+    for (size_t first = 0; first < keys.rows; first += block_rows) {
+        number_block<false>(keys, first, std::min(block_rows, keys.rows - first), numbers, size);
+    }
 }
 
 void Table::add(const Keys& keys, int64_t* numbers) {
@@ -155,12 +190,19 @@ void Table::add(const Keys& keys, int64_t* numbers) {
     for (; first < keys.rows; first += block_rows) {
         const size_t count = std::min(block_rows, keys.rows - first);
         size_t size = size_;
-        grow_for(size + count);
+        if (size + count > capacity(most_bits)) throw std::length_error(too_many);
+        grow_for(hashed_ + count);
         words_.reserve((size + count) * std::max<size_t>(width_, 1) + 1);
         if (!width_) text_.reserve(text_bytes_ + keys.texts.ends[first + count - 1] - (first ? keys.texts.ends[first - 1] : 0) + padding);
-        with_rows(keys, [&](const auto& rows) { this->probe<true>(rows, first, count, numbers, size); });
+        hashed_ += number_block<true>(keys, first, count, numbers, size);
         size_ = size, text_bytes_ = width_ ? 0 : words_[size];
     }
+}
+
+void Table::open_window(Window window) {
+    const std::unique_lock writing(lock_);
+    if (size_ || width_ != 1) return;
+    direct_ = Pages<uint32_t>::of_zeros(window.count), window_ = window;
 }
 
 void Table::reserve(size_t keys) {
@@ -170,7 +212,7 @@ void Table::reserve(size_t keys) {
 
 void Table::grow_for(size_t keys) {
     if (keys <= capacity(bits_)) return;
-    if (keys > capacity(most_bits)) throw std::length_error("there are more than 2,863,311,530 different values");
+    if (keys > capacity(most_bits)) throw std::length_error(too_many);
     const int bits = bits_for(keys), shift = 64 - bits;
     auto larger = Pages<uint64_t>::of_zeros(size_t{1} << bits);
     const size_t last_slot = ~uint64_t{0} >> shift, count = size_t{1} << bits_;
