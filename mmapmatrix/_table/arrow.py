@@ -1,6 +1,7 @@
 """Rows as Arrow record batches, with their names, side columns and categories."""
 
 import json
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from mmapmatrix._base import Array, DType, Mask, cached_property
 from mmapmatrix._table.categories import marked_as_empty, require_memory_to_export
-from mmapmatrix._table.schema import Schema
+from mmapmatrix._table.schema import Schema, Side
 from mmapmatrix._table.side_columns import (
     HeldColumn,
     NumberColumn,
@@ -60,14 +61,27 @@ class ArrowBatches:
         return {at: pa.array(texts, pa.string()) for at, texts in self._categories.items()}
 
     def of(self, values: Array, sides: Sides) -> Any:
-        return self.of_columns(np.array(values.T, self._dtype, order="C"), sides)
+        columns = np.array(values.T, self._dtype, order="C")
+        arrays = self._arrays(columns, lambda side: arrow_array(sides[side.key], side.key is not None))
+        return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
-    def of_columns(self, columns: Array, sides: Sides) -> Any:
-        """A batch that takes over the memory of `columns`, which has a row for each column, in the `arrow_dtype`."""
+    def table_of(self, columns: Array, pieces: Sequence[Sides]) -> Any:
+        """A table that takes over the memory of `columns`, which has a row for each column, in the `arrow_dtype`.
+
+        The side columns stay in their pieces, as joining long texts would take as long as writing them does.
+        """
+
+        def chunked(side: Side) -> Any:
+            chunks = [arrow_array(sides[side.key], side.key is not None) for sides in pieces]
+            return pa.chunked_array(chunks, arrow_type(side.type))
+
+        return pa.Table.from_arrays(self._arrays(columns, chunked), schema=self.schema)
+
+    def _arrays(self, columns: Array, array_of: Callable[[Side], Any]) -> list[Any]:
         arrays = [self._column(at, column) for at, column in enumerate(columns)]
         for side in reversed(self._sides):
-            arrays.insert(side.position, arrow_array(sides[side.key], empty_is_null=side.key is not None))
-        return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+            arrays.insert(side.position, array_of(side))
+        return arrays
 
     def _column(self, at: int, values: Array) -> Any:
         is_missing = np.isnan(values)

@@ -126,7 +126,11 @@ class Frame:
 
     def __init__(self, table: Any, coded: Collection[str] = ()) -> None:
         """A column that is named in `coded` is text even if all its values are missing."""
-        self._table, self.names, self.dtypes = table, frame_names(table), list(table.dtypes)
+        # The labels are set aside. pandas hashes them to look up any attribute that a column lacks, and once it has,
+        # it hashes those of each slice too.
+        self._table, self._given_index = table.copy(deep=False), table.index
+        self._table.index = range(len(table))
+        self.names, self.dtypes = frame_names(table), list(table.dtypes)
         self._has_many_others = _ILOC_COST * sum(not is_plain(dtype) for dtype in self.dtypes) > len(self.dtypes)
         self.contents = [
             Content.NUMBERS if is_plain(dtype) else _content_of(self._series(place))
@@ -224,7 +228,8 @@ class Frame:
 
     def block(self, places: Sequence[int]) -> Array:
         """Columns of one plain dtype together, since a wide frame cannot afford a Python step for each."""
-        block: Array = self._table.iloc[:, places].to_numpy()
+        is_run = len(places) and list(places) == list(range(places[0], places[-1] + 1))  # a slice copies nothing
+        block: Array = self._table.iloc[:, slice(places[0], places[-1] + 1) if is_run else places].to_numpy()
         return block
 
     def refuse(self, *contents: Content, advice: str) -> None:
@@ -283,9 +288,11 @@ class Frame:
 
     @cached_property
     def _index(self) -> Any:
-        index = self._table.index
+        index = self._given_index
         if hasattr(index, "levels"):  # a MultiIndex, which `labels_of_index` refuses
             return index
+        if _is_arrow(index):  # a new index has no hash table
+            index = type(index)(index.array, copy=False)
         # With a name, no slice of a range passes for an index that only counts the rows.
         return (index.infer_objects() if index.dtype == object else index).rename("labels")
 

@@ -82,7 +82,12 @@ class Indexer:
         picked = view.select(rows, columns)
         if picked.chosen_sides:
             view.places_of(columns)  # it says that a side column is no part of an array
-        cells = picked.read()
+        if view.store.keeps_kinds and len(picked) > 2 * self._most_rows:  # assigned columns are work for every core
+            from mmapmatrix._view.export import to_numpy  # late, to keep `import mmapmatrix` quick
+
+            cells = to_numpy(picked, None)
+        else:
+            cells = picked.read()
         if picked.shape[1] == 1 and (is_scalar(columns) or has_names(columns)) and picked.categories:
             cells = CodedColumn.of(cells, picked.order_of(*picked.categories))
         return cells[0 if is_scalar(rows) else ALL, 0 if is_scalar(columns) else ALL]

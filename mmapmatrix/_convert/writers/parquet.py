@@ -23,13 +23,7 @@ from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import require_codes, require_memory_to_export
 from mmapmatrix._table.schema import Schema
-from mmapmatrix._table.side_columns import (
-    SideKey,
-    Sides,
-    concatenated,
-    copied,
-    missing_column,
-)
+from mmapmatrix._table.side_columns import HeldColumn, SideKey, Sides, TextColumn, copied
 
 _LARGEST_DICTIONARY_BYTES = 1 << 30  # beyond it, pyarrow stops using a dictionary, and so loses its order
 _BYTES_AN_ENTRY, _BYTES_A_LETTER = 180, 8  # of a dictionary, while pyarrow hashes and encodes it
@@ -73,7 +67,7 @@ class ParquetWriter(Writer):
         if values.shape[1] != self._width:
             raise ValueError(f"rows of {values.shape[1]:,} columns do not fit {self._width:,} column names")
         columns = np.array(values.T, self.dtype, order="C")
-        own = {key: copied(column) for key, column in sides.items()}
+        own = {key: _kept(column) for key, column in sides.items()}
         return HeldBatch(columns, own, columns.nbytes + sum(column.nbytes for column in own.values()))
 
     def add(self, prepared: HeldBatch) -> None:
@@ -140,16 +134,11 @@ class ParquetWriter(Writer):
 
     def _table_of(self, held: list[HeldBatch], schema: Schema, listed: Mapping[str, int]) -> Any:
         """The Arrow table of a row group. It empties `held`, to free the memory."""
-        import pyarrow as pa
-
         from mmapmatrix._table.arrow import ArrowBatches, arrow_dtype
 
         none = np.empty((self._width, 0), arrow_dtype(self.dtype))
         columns = np.concatenate([none, *(batch.columns for batch in held)], axis=1)
-        sides = {
-            it.key: concatenated([batch.sides[it.key] for batch in held] or [missing_column(it.type)])
-            for it in schema.sides
-        }
+        sides = [batch.sides for batch in held]
         held.clear()
         own = {}
         for at in schema.categorical:
@@ -157,7 +146,13 @@ class ParquetWriter(Writer):
             own[name] = _own_categories(columns[at], schema.categories[name], listed.get(name, 0))
         require_memory_to_export(own.values(), _BYTES_AN_ENTRY, _BYTES_A_LETTER, "Parquet")
         batches = ArrowBatches(replace(schema, categories=own), self.dtype)
-        return pa.Table.from_batches([batches.of_columns(columns, sides)])
+        return batches.table_of(columns, sides)
+
+
+def _kept(column: HeldColumn) -> HeldColumn:
+    """A column that outlives its batch. Only one that views other memory, such as a parser's, has to be copied."""
+    is_own = isinstance(column, TextColumn) and column.text.flags.owndata and column.ends.flags.owndata
+    return column if is_own else copied(column)
 
 
 def _own_categories(codes: Array, texts: tuple[str, ...], listed: int) -> tuple[str, ...]:
