@@ -15,8 +15,9 @@ from functools import partial
 import numpy as np
 
 import mmapmatrix as mm
-from benchmarks.loaders import BATCH_SIZE, BY_BLOCKS, CONTENDERS, QUICK, epochs, loader, write_copy
+from benchmarks.loaders import BATCH_SIZE, BY_BLOCKS, CONTENDERS, QUICK, Epochs, epochs, loader, one_epoch, write_copy
 from benchmarks.runner import (
+    CORES,
     EXACT_IN_FLOAT32,
     WARM_ALLOCATOR,
     against,
@@ -24,6 +25,7 @@ from benchmarks.runner import (
     chosen,
     evict,
     measure,
+    median_times,
     medians,
     megabytes,
     needs,
@@ -35,11 +37,12 @@ from benchmarks.runner import (
     sparse,
     written,
 )
-from mmapmatrix._base import config
+from mmapmatrix._base import config, configured
 
 OURS, SPLIT = "Loader", "Loader, 90% split"
 FAR_BEHIND = 0.25  # of our rate
 INFORMATIVE = 16
+GPU_BATCH = 8192
 
 
 def numbered(options, size, columns, suffix="npy", **settings):
@@ -129,7 +132,119 @@ def cached(options):
     for columns in (29, 100, 1000):
         found = entries(CONTENDERS if columns == 100 else QUICK, numbered(options, 1e9, columns), "cached", options)
         title = f"Cached, {options.scale:g} GB, {columns:,} columns"
-        show_rates(title, contest(found, run, options.repeats), {"first epoch": millions("first")})
+        results = contest(found, run, options.repeats)
+        more = {"first epoch": millions("first"), "against Loader's": against(results[OURS], "first")}
+        show_rates(title, results, more)
+
+
+def rates_here(epoch_of, rows, repeats):
+    """The rows a second of functions that each serve an epoch in this process, after one that is not timed."""
+    for epoch in epoch_of.values():
+        epoch()
+    return {name: each | {"rate": rows / each["seconds"]} for name, each in median_times(epoch_of, repeats).items()}
+
+
+def nan_check(options):
+    """The share of a cached epoch that goes into refusing NaN and infinities. The aim is under 5%."""
+    from mmapmatrix.torch import Loader, MatrixDataset
+
+    def epoch(path, **arguments):
+        batches = Loader(MatrixDataset(path, target=-1, **arguments), BATCH_SIZE, shuffle=True)
+        return partial(one_epoch, batches, len(batches.dataset), None)
+
+    results = {}
+    for columns, standardize in ((29, False), (100, False), (100, True), (1000, False)):
+        path = read_through(numbered(options, 1e9, columns))
+        epoch_of = {fill: epoch(path, standardize=standardize, fill_missing=fill) for fill in (None, "keep")}
+        checked, kept = rates_here(epoch_of, len(mm.open(path)), 3 * options.repeats).values()
+        shares = {figure: 1 - kept[figure] / checked[figure] for figure in ("seconds", "cpu")}
+        results[f"{columns:,} columns{', standardized' * standardize}"] = checked | shares
+    columns = {"M rows/s": millions("rate"), "share of time": "{seconds:.1%}", "share of CPU": "{cpu:.1%}"}
+    show('The check for NaN, against fill_missing="keep"', results, columns)
+
+
+def cores(options):
+    """A cached epoch at 100 columns, gathered by more and more of the cores."""
+    from mmapmatrix.torch import Loader, MatrixDataset
+
+    dataset = MatrixDataset(read_through(numbered(options, 1e9, 100)), target=-1)
+    counts = sorted({min(1 << power, len(CORES)) for power in range(len(CORES).bit_length() + 1)})
+
+    def epoch(batches, count):
+        with configured(cores=count):
+            one_epoch(batches, len(dataset), None)
+
+    for shuffle in (True, False):
+        epoch_of = {str(count): partial(epoch, Loader(dataset, GPU_BATCH, shuffle=shuffle), count) for count in counts}
+        results = rates_here(epoch_of, len(dataset), options.repeats)
+        columns = {"M rows/s": millions("rate"), "against one": against(results["1"], "rate")}
+        show(f"Cores, with shuffle={shuffle} and batches of {GPU_BATCH:,}", results, columns)
+
+
+def gpu(options):
+    """100 columns on their way to a GPU, in batches of 8,192. It needs a CUDA device.
+
+    The aims are half the rate of bare pinned copies, and training at 90% of its speed with the table on the card.
+    """
+    import torch
+    from torch import nn
+
+    from mmapmatrix.torch import Loader, MatrixDataset
+
+    if not torch.cuda.is_available():
+        print("\nloading.gpu is left out, as torch finds no CUDA device")
+        return
+    path, device = read_through(numbered(options, 4e9, 100)), torch.device("cuda")
+    dataset = MatrixDataset(path, target=-1)
+    rows, row_bytes = len(dataset), 4 * 100
+    all_x, all_y = (field.to(device) for field in dataset[:])
+    pinned = torch.zeros(4 * GPU_BATCH * row_bytes, dtype=torch.uint8).pin_memory()
+
+    def pinned_copies():
+        landing = torch.empty_like(pinned, device=device)
+        for start in range(0, rows * row_bytes, len(pinned)):
+            size = min(rows * row_bytes - start, len(pinned))
+            landing[:size].copy_(pinned[:size], non_blocking=True)
+        torch.cuda.synchronize()
+
+    def from_the_card():
+        for picked in torch.randperm(rows, device=device).split(GPU_BATCH):
+            yield all_x[picked], all_y[picked]
+
+    def one_by_one():
+        for batch in on_cpu:
+            yield [field.pin_memory().to(device, non_blocking=True) for field in batch]
+
+    on_cpu, on_gpu = (Loader(dataset, GPU_BATCH, shuffle=True, device=each) for each in (None, device))
+    for batch, expected in zip(on_gpu, on_cpu, strict=True):
+        assert all(torch.equal(ours.cpu(), theirs) for ours, theirs in zip(batch, expected, strict=True))
+    sources = {"the table on the card": Epochs(from_the_card), OURS: on_gpu, "a copy a tensor": Epochs(one_by_one)}
+
+    model = nn.Sequential(nn.Linear(99, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 1)).to(device)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+
+    def train(x, y):
+        optimizer.zero_grad()
+        nn.functional.mse_loss(model(x)[:, 0], y).backward()
+        optimizer.step()
+
+    def epoch(batches, step):
+        for x, y in batches:
+            step(x, y)
+        torch.cuda.synchronize()
+
+    for title, step, limit in (
+        ("Batches alone", lambda x, y: None, {"bare pinned copies": pinned_copies}),
+        ("Training two layers of 256", train, {}),
+    ):
+        epoch_of = limit | {name: partial(epoch, batches, step) for name, batches in sources.items()}
+        results = rates_here(epoch_of, rows, options.repeats)
+        columns = {
+            "M rows/s": millions("rate"),
+            "GB/s": lambda figures: f"{figures['rate'] * row_bytes / 1e9:.1f}",
+            "against the first": against(next(iter(results.values())), "rate"),
+        }
+        show(f"{title}, on {torch.cuda.get_device_name()}", results, columns)
 
 
 @needs("cap")
@@ -265,4 +380,4 @@ def error_after_an_epoch(batches, test_x, test_y, seed):
     return nn.functional.mse_loss(model(test_x).view_as(test_y), test_y).item()
 
 
-CASES = cached, beyond_memory, compressed, first_batch, quality
+CASES = cached, nan_check, cores, gpu, beyond_memory, compressed, first_batch, quality

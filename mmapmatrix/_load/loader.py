@@ -372,9 +372,10 @@ def closed_at_exit(batches: Generator[Any, None, None]) -> Iterator[Any]:
 
 @atexit.register
 def _stop_threads() -> None:
-    """Close unfinished passes at exit.
+    """Close unfinished passes at exit, while their threads can still answer.
 
-    A thread that came back from native code during shutdown would abort the process.
+    Closing a pass waits for the threads that gather. Left to the last collection, it would wait for ever for one that
+    `_base/threads.py` had given up on, as on a slow disk.
     """
     for batches in list(_unfinished):
         with contextlib.suppress(ValueError):  # another thread is running this generator

@@ -228,11 +228,29 @@ def test_a_process_that_is_forked_during_a_pass_never_hangs(tmp_path):
     assert goes_on.endswith("start a new pass here")
 
 
+SLOW_DISK = """
+import threading, time
+from mmapmatrix._base import threads
+from mmapmatrix._load.encoder import Encoder
+
+threads._MOST_EXIT_SECONDS, is_gathering, gather = 0, threading.Event(), Encoder.gather
+def slowly(self, positions, *rest):
+    if positions[0]:
+        is_gathering.set()
+        time.sleep(0.5)
+    gather(self, positions, *rest)
+Encoder.gather = slowly
+"""
+
+
 @pytest.mark.slow
-def test_an_unfinished_pass_does_not_spoil_the_exit(tmp_path):
+@pytest.mark.parametrize("module", ["torch", "numpy"])
+def test_an_unfinished_pass_does_not_spoil_the_exit(tmp_path, module):
     np.lib.format.open_memmap(tmp_path / "m.npy", "w+", np.float32, (10**7, 25))
-    script = "from mmapmatrix.torch import *; import sys; it = iter(Loader(MatrixDataset(sys.argv[1]), 64)); next(it)"
-    result = subprocess.run([sys.executable, "-c", script, tmp_path / "m.npy"], capture_output=True, text=True)
+    script = f"from mmapmatrix.{module} import *; it = iter(Loader(MatrixDataset('m.npy'), 64)); next(it)"
+    if module == "numpy":  # in a namespace of its own, or its threads would keep `it` from being collected
+        script = f"exec({SLOW_DISK!r}, disk := {{}}); {script}; disk['is_gathering'].wait()"
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert (result.returncode, result.stderr) == (0, "")
 
 

@@ -10,6 +10,7 @@
 namespace mm::rows {
 
 constexpr size_t line_bytes = 64;
+constexpr size_t output_ahead = 2048;  // how far ahead of a short row the output is prefetched
 
 typedef uint64_t Chunk __attribute__((vector_size(32), aligned(1), may_alias));
 
@@ -77,24 +78,25 @@ MM_INLINE void copy_bytes(std::byte* to, const std::byte* from, size_t count, Wa
     }
 }
 
-// Copies a short row, and meanwhile prefetches the output further on, and a `later` row. That comes only as far as the
-// second-level cache, which can wait for more lines at once than the first.
+// Prefetches the output further on, and a line of a `later` row. That comes only as far as the second-level cache,
+// which can wait for more lines at once than the first. This must be MM_INLINE and no lambda: GCC takes a function that
+// only prefetches for one without effect, and drops its calls.
+MM_INLINE void ask_ahead(std::byte* to, const std::byte* later) {
+    __builtin_prefetch(later, 0, 2);
+    __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(to) + output_ahead), 1);
+}
+
+// Copies a row of at least a chunk, and meanwhile asks for a `later` one.
 MM_INLINE void copy_short(std::byte* to, const std::byte* from, size_t count, const std::byte* later, Watch& watch) {
-    constexpr size_t output_ahead = 2048;
-    const auto ask_ahead = [=](size_t at) {
-        __builtin_prefetch(later + at, 0, 2);
-        __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(to) + at + output_ahead), 1);
-    };
     // Line by line, since a burst of prefetches would stall the copy behind it.
     size_t at = 0;
     for (; at + line_bytes < count; at += line_bytes) {
-        ask_ahead(at);
+        ask_ahead(to + at, later + at);
         copy_chunk(to + at, from + at, watch);
         copy_chunk(to + at + sizeof(Chunk), from + at + sizeof(Chunk), watch);
     }
-    ask_ahead(at);
+    ask_ahead(to + at, later + at);
     __builtin_prefetch(later + count - 1, 0, 2);
-    if (count < sizeof(Chunk)) return copy_bytes(to, from, count, watch);
     if (count - at > sizeof(Chunk)) copy_chunk(to + at, from + at, watch);
     copy_chunk(to + count - sizeof(Chunk), from + count - sizeof(Chunk), watch);
 }
@@ -115,11 +117,10 @@ MM_INLINE void copy_line(std::byte* to, const std::byte* from, Watch& watch) {
 // whether a watch with these `exponents` notices anything.
 MM_INLINE bool copy_long(std::byte* to, const std::byte* from, size_t count, const std::byte* next,
                          uint64_t exponents) {
-    constexpr size_t output_ahead = 4096;
     Watch watch(exponents);
     copy_line(to, from, watch);
     for (size_t at = -uintptr_t(to) % line_bytes; at + line_bytes <= count; at += line_bytes) {
-        __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(to) + at + output_ahead), 1);
+        __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(to) + at + 2 * output_ahead), 1);
         __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(next) + at), 0, 2);
         copy_line(to + at, from + at, watch);
     }

@@ -45,6 +45,18 @@ MM_INLINE void put_values(std::byte* to, size_t to_step, const std::byte* from, 
     put_values<1>(to, to_step, from, from_step, count);
 }
 
+// Copies `size` bytes from `offset` in each of a strip of rows, and returns whether a watch notices anything. It is
+// called and not inlined, so that the watch stays in a register. On the stack, each chunk would wait for the last.
+template <bool is_watched>
+MM_INLINE bool copy_strip(std::byte* to, size_t to_step, const Place* places, size_t rows, size_t ahead, size_t offset,
+                          size_t size, uint64_t exponents) {
+    Watch watch(exponents);
+    for (const Place* place = places; place < places + rows; ++place, to += to_step) {
+        copy_short(to, place->row + offset, size, place[ahead].row + offset, watch);
+    }
+    return is_watched && watch.has_noticed();
+}
+
 // The work on one output.
 class Maker {
 public:
@@ -69,6 +81,7 @@ public:
         is_copy_ = recipe_.recodings.empty() && recipe_.fill.empty() && from.size == to.size &&
                    (from.kind == to.kind || both_long_);
         if (is_copy_ && recipe_.must_be_finite && to.kind == 'f') exponents_ = exponent_bits(to.size);
+        copy_strip_ = exponents_ ? compiled<copy_strip<true>>() : compiled<copy_strip<false>>();
         const auto is_watched = [](Piece piece) { return piece.end - piece.begin >= sizeof(Chunk); };
         is_all_watched_ = std::all_of(pieces_.begin(), pieces_.end(), is_watched);
     }
@@ -96,7 +109,6 @@ public:
             return;
         }
         // A piece at a time, so that little more than the copy is left in the loop over the rows.
-        Watch watch(exponents_);
         for (const Piece piece : pieces_) {
             const size_t size = piece.end - piece.begin;
             std::byte* to = first + piece.to;
@@ -107,10 +119,15 @@ public:
                     const std::byte* from = place->row + piece.begin;
                     size == 4 ? std::memcpy(to, from, 4) : std::memcpy(to, from, 8);
                 }
-            } else if (size < long_row_bytes) {
+            } else if (size < sizeof(Chunk)) {
+                Watch unused(0);
                 for (const Place* place = places; place < places + rows; ++place, to += row_bytes) {
-                    copy_short(to, place->row + piece.begin, size, place[ahead].row + piece.begin, watch);
+                    ask_ahead(to, place[ahead].row + piece.begin);
+                    __builtin_prefetch(place[ahead].row + piece.end - 1, 0, 2);
+                    copy_bytes(to, place->row + piece.begin, size, unused);
                 }
+            } else if (size < long_row_bytes) {
+                is_suspect_ |= copy_strip_(to, row_bytes, places, rows, ahead, piece.begin, size, exponents_);
             } else {
                 for (const Place* place = places; place < places + rows; ++place, to += row_bytes) {
                     ask_for(place[ahead].row + piece.begin, 2 * line_bytes, size);
@@ -119,7 +136,6 @@ public:
                 }
             }
         }
-        is_suspect_ |= watch.has_noticed();
     }
 
     // Picks a whole tile of consecutive rows, and meanwhile prefetches the rows that lie `ahead` bytes further on.
@@ -234,6 +250,7 @@ private:
     size_t width_, item_size_;
     Widen widen_;
     Narrow narrow_;
+    decltype(&copy_strip<true>) copy_strip_;
     decltype(&copy_long) copy_long_ = compiled<copy_long, 64>();
     bool both_long_, is_copy_;
     uint64_t exponents_ = 0;  // for the watch over a copy of floats that must be finite
