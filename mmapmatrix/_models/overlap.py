@@ -134,4 +134,4 @@ class _Comparison:
             values = view.read(rows).real.astype(self._dtype)
         for at, codes in self._our_codes.items() if view is self._theirs else ():
             values[:, at] = by_code(codes, values[:, at], np.nan)
-        return np.asarray(np.nan_to_num(values, nan=np.finfo(np.float32).tiny) + 0)
+        return np.asarray(np.nan_to_num(values, nan=float(np.finfo(np.float32).tiny)) + 0)
