@@ -63,8 +63,8 @@ class Points:
         return sides if self.curves is None else 2 * self.curves + sides
 
     def take(self, places: Indices) -> Points:
-        curves, weights = (None if each is None else each.take(places) for each in (self.curves, self.weights))
-        return Points(self.keys.take(places), curves, weights)
+        curves = None if self.curves is None else self.curves.take(places)
+        return Points(self.keys.take(places), curves, None if self.weights is None else self.weights.take(places))
 
     def in_order(self, first_by: Indices | None) -> Points:
         """The points in the order of these numbers, and then of their keys."""

@@ -99,7 +99,7 @@ class BoostedModel(Predictor):
             )
         offsets = self.offsets_of(exposure, init_score)
         if self.classes is not None:
-            return classes_to_score(self, self.classes, self.table, y, sample_weight, **offsets)
+            return classes_to_score(self._spec, self._name, self.classes, self.table, y, sample_weight, **offsets)
         return Examples.to_score(self._spec, self._name, self.table, y, sample_weight, **offsets)
 
     def _features(self, table: Any) -> list[str]:

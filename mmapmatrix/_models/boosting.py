@@ -105,7 +105,7 @@ def to_lightgbm(
     >>> from mmapmatrix.regress import to_lightgbm
     >>> booster = lightgbm.train({"verbose": -1}, to_lightgbm("homes.npy", target="price"))
     >>> booster.feature_name()
-    ['city', 'area', 'rooms']
+    ['rooms', 'area', 'city']
     """
     library = require("lightgbm", "lightgbm")
     from mmapmatrix._models import boosting_lightgbm as adapter
@@ -172,7 +172,7 @@ def to_xgboost(
     >>> from mmapmatrix.regress import to_xgboost
     >>> booster = xgboost.train({}, to_xgboost("homes.npy", target="price"))
     >>> booster.feature_names
-    ['city', 'area', 'rooms']
+    ['rooms', 'area', 'city']
     """
     library = require("xgboost", "xgboost")
     from mmapmatrix._models import boosting_xgboost as adapter
@@ -221,7 +221,7 @@ class BoostingArguments:
         is_column = weight is not None and names_a_column(weight)
         if is_frame(matrix):
             table = as_pandas(matrix)
-            view = view_of_frame(table, frame_names(table), is_all=True)
+            view = view_of_frame(table, frame_names(table), is_all=True, has_labels=table.index.dtype.kind == "M")
             weight = in_order_of(table, weight, GIVEN_WEIGHTS)
         else:
             table = matrix_of(view := view_of(matrix))

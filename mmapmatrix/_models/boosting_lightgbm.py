@@ -200,7 +200,8 @@ class LightGBMTrees(Trees):
         # The model's own line, as `params` has aliases. A function of the user's leaves none.
         text = booster.model_to_string(num_iteration=1)
         line = re.search("^objective=(.*)$", text, re.MULTILINE)
-        name, *self._settings = line[1].split() if line else ["custom"]
+        words: list[str] = line[1].split() if line else ["custom"]
+        name, self._settings = words[0], words[1:]
         power = {"poisson": 1.0, "gamma": 2.0}.get(name)
         if name == "tweedie":
             power = float(re.findall(r"^\[tweedie_variance_power: (.*)]$", text, re.MULTILINE)[-1])

@@ -98,9 +98,9 @@ def trees_of(model: Any) -> Trees | None:
 
 def usable_names(view: View) -> list[str]:
     """Whatever of a view can be a feature: its columns, its side columns, and the parts of its times."""
-    sides = [name for name in (*view.side_positions, view.store.metadata.index_name) if name and view.is_side(name)]
+    sides = [name for name in (*view.side_positions, view.store.metadata.index_name) if name]
     parts = (f"{name}.{part}" for name in sides for part in TIME_PARTS)
-    return list(dict.fromkeys([*view.names, *sides, *filter(view.is_side, parts)]))
+    return list(dict.fromkeys([*view.names, *filter(view.is_side, [*sides, *parts])]))
 
 
 @dataclass(frozen=True)

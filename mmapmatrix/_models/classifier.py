@@ -113,7 +113,7 @@ class Classifier(Regressor):
 
     def _examples_to_score(self, matrix: Any, y: Any = None, sample_weight: Any = None) -> Examples:
         self._require_fitted()
-        return classes_to_score(self, self.classes_, self._opened(matrix), y, sample_weight)
+        return classes_to_score(self._fitted_spec(), self._name, self.classes_, self._opened(matrix), y, sample_weight)
 
     def _set_classes(self, classes: Array) -> None:
         self.classes_ = classes
@@ -174,18 +174,20 @@ def predict_classes(
     return classes[found.astype(np.intp)] if out is None else found
 
 
-def classes_to_score(model: Predictor, classes: Array, table: Any, y: Any, sample_weight: Any, **more: Any) -> Examples:
+def classes_to_score(
+    spec: Spec, model: str, classes: Array, table: Any, y: Any, sample_weight: Any, **more: Any
+) -> Examples:
     """Examples whose targets are read as `class_values`, or as some other number for a class that is not among them."""
-    spec, (name,), y = model._fitted_spec(), model._spec.targets, _plain(y)
+    (name,), y = spec.targets, _plain(y)
     if (texts := _texts(classes)) is None:
-        return Examples.to_score(spec, model._name, table, y, sample_weight, **more)
+        return Examples.to_score(spec, model, table, y, sample_weight, **more)
     if y is not None:
         given, places = texts_of(y)
         numbers = {text: number for number, text in enumerate(dict.fromkeys([*texts, *given.tolist()]))}
         by_place = np.array([*map(numbers.get, given.tolist()), np.nan], np.float64)
         y = with_values(y, by_place[np.nan_to_num(places, nan=-1).astype(np.intp)])
         spec = replace(spec, categories={key: each for key, each in spec.categories.items() if key != name})
-    examples = Examples.to_score(spec, model._name, table, y, sample_weight, **more)
+    examples = Examples.to_score(spec, model, table, y, sample_weight, **more)
     if y is not None:
         return examples
     # Classes that training never saw come after the others, so that they are not taken for missing.

@@ -419,10 +419,16 @@ def outline_of(table: Any) -> View:
     names = storable_names(frame_names(table))
     times = [name for name, dtype in zip(names, table.dtypes, strict=True) if dtype.kind == "M"]
     outline = view_of_array(np.broadcast_to(0.0, table.shape), names)
-    outline.store.metadata = replace(
-        outline.store.metadata, sides=dict.fromkeys(times, NumberColumn(np.empty(0, "M8[s]")))
-    )
+    sides: dict[str | None, Any] = dict.fromkeys(times, no_times := NumberColumn(np.empty(0, "M8[s]")))
+    if labels := _name_of_times(table):
+        sides[None] = no_times
+    outline.store.metadata = replace(outline.store.metadata, sides=sides, index_name=labels)
     return outline
+
+
+def _name_of_times(table: Any) -> str | None:
+    """The name of a DataFrame's index, if that holds times, whose parts are then columns too."""
+    return index_name(table.index) if table.index.dtype.kind == "M" else None
 
 
 def by_label(table: Any, key: Any, argument: str) -> Any:
@@ -469,7 +475,7 @@ def view_of_frame(
         frame = Frame(table, coded)
         frame.refuse(Content.VECTORS, Content.OTHER, advice="drop it")
         view = _in_memory(MemoryStore.of_frame(frame, np.float32))
-    if has_labels:
+    if has_labels or _name_of_times(table) in wanted:
         take_labels(view, table)
     return with_values_of(
         view, [name for name in names if name not in kept and not (is_all and name in view.side_positions)]

@@ -38,7 +38,8 @@ def losses_by_shuffling(
     require_memory(24 * len(examples.view) * len(features), f"a sample of {size:,} rows", "give fewer as rows=")
     rows = encoder.read_complete(examples.view)
     model._warn_of_unseen(encoder)
-    truth, count = task.truth(rows), len(examples.view)
+    truth: Any = task.truth(rows)
+    count = len(examples.view)
     weights = np.ones(count) if rows.weights is None else rows.weights
     if isinstance(task, Classes):  # no feature helps with a class that the model does not have
         weights = np.where(truth == NEW_CLASS, 0, weights)

@@ -83,6 +83,8 @@ def sandwich_errors(
         variances[outputs] = np.maximum(found, 0).reshape(len(outputs), -1) * (
             correction / freedom if freedom else np.nan
         )
+    if clusters is not None:
+        variances[:, clusters.unknowable(sandwich.design)] = np.nan
     return np.sqrt(variances), freedom if clusters is None else clusters.count - 1
 
 
@@ -327,6 +329,19 @@ class _Clusters:
         self._pairs.append(pairs)
         if sum(len(each.keys) for each in self._pairs) >= 2 * len(self._pairs[0].keys):  # so each is sorted a few times
             self._combined()
+
+    def unknowable(self, design: Design) -> Mask:
+        """The estimates of which the clusters can tell no error.
+
+        Where each category of a feature lies within one cluster, its coefficient takes up that cluster's noise and
+        leaves a gradient of 0. So does the intercept, which is that of the reference.
+        """
+        counts = np.bincount(self._combined().keys % max(self._levels, 1), minlength=self._levels)
+        is_unknowable = np.zeros(1 + design.layout.width, bool)
+        for inputs, levels in zip(design.layout.inputs, design.layout.levels, strict=True):
+            if counts[levels][:-1].max(initial=0) == 1:
+                is_unknowable[0] = is_unknowable[1:][inputs] = True
+        return is_unknowable
 
     def _combined(self) -> _Pairs:
         if len(parts := self._pairs) > 1:

@@ -135,6 +135,14 @@ def test_assigned_columns_and_parts_of_times(library, frame):
         predict(booster, "rows.csv")
 
 
+def test_a_frames_time_index_has_parts(library, frame):
+    indexed, features = frame.set_index("when"), ["a", "when.hour"]
+    booster, expected = trained(library, indexed, "y", features=features)
+    np.testing.assert_array_equal(trained(library, frame, "y", features=features)[1], expected)
+    for table in (indexed, frame, mm.convert(indexed, "rows.npy")):
+        np.testing.assert_allclose(predict(booster, table), expected, rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     "model",
     [

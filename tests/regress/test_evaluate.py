@@ -189,6 +189,19 @@ def test_predict_is_the_models_own_and_names_its_column_whatever_is_kept(frame):
         predict(model, frame.assign(predicted_claims=1), out="twice.npy", keep="predicted_claims")
 
 
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_a_frames_time_index_has_parts(frame, zone):
+    frame.index = pd.date_range("2024-01-01", periods=len(frame), freq="37min", tz=zone, name="when")
+    model = LinearRegressor().fit(frame, target="z", features=["a", "when.hour"])
+    plain = frame.assign(hour=frame.index.hour, day=frame.index.day).reset_index(drop=True)
+    expected = LinearRegressor().fit(plain, target="z", features=["a", "hour"])
+    for table in (frame, frame.reset_index(), mm.convert(frame, "rows.npy")):
+        np.testing.assert_allclose(model.predict(table), expected.predict(plain), atol=1e-9)
+        np.testing.assert_allclose(evaluate(model, table, by="when.day"), evaluate(expected, plain, by="day"))
+        np.testing.assert_allclose(model.summary(table, groups="when.day"), expected.summary(plain, groups="day"))
+    assert predict(model, frame, out="out.npy", keep="when.day")["when.day"].tolist() == plain["day"].tolist()
+
+
 def test_side_columns_may_be_the_target_and_the_weights(frame):
     matrix = mm.convert(frame, "rows.npy", side_columns=["z", "w"])
     model = LinearRegressor().fit(matrix, target="z", features=FEATURES, sample_weight="w")

@@ -105,12 +105,19 @@ def test_a_loaded_model_of_several_targets_has_robust_errors(seed, tmp_path):
             np.testing.assert_allclose(table.loc[name].dropna(), table_of(peer), rtol=1e-7)
 
 
-def test_groups_may_be_the_categories_of_a_feature():
+@pytest.mark.parametrize("shops_a_group", [1, 2])
+def test_categories_that_each_lie_within_one_group_have_no_clustered_errors(shops_a_group):
     panel = Panel.of(0)
-    model = LinearRegressor().fit(panel.frame, **panel.arguments)
+    model, groups = (
+        LinearRegressor().fit(panel.frame, **panel.arguments),
+        panel.frame["shop"].cat.codes // shops_a_group,
+    )
     inputs = np.hstack([np.ones((400, 1)), panel.inputs()[:, model.coef_ != 0]])
-    peer = WLS(panel.frame["y"], inputs).fit(cov_type="cluster", cov_kwds={"groups": panel.frame["shop"].cat.codes})
-    np.testing.assert_allclose(model.summary(panel.frame, groups="shop")["stderr"].dropna(), peer.bse, rtol=1e-7)
+    peer = WLS(panel.frame["y"], inputs).fit(cov_type="cluster", cov_kwds={"groups": groups})
+    errors = model.summary(panel.frame, groups=groups).query("coef != 0")["stderr"]
+    is_nested = errors.index.str.startswith(("shop=", "(intercept)"))
+    assert is_nested.sum() > 10
+    np.testing.assert_allclose(errors, np.where(is_nested, np.nan, peer.bse), rtol=1e-7)
 
 
 def test_robust_errors_of_an_ill_conditioned_polynomial_keep_their_digits():
