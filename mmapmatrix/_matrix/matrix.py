@@ -292,7 +292,7 @@ class Matrix:
 
         Args:
             n: How many. As in pandas, ties keep their order and missing values come last.
-            column: One of numbers, times or categories, which may be a side column or the labels.
+            column: One of any kind, which may be a side column or the labels.
 
         >>> list(mm.open("homes.npy").nlargest(2, "price").index)
         ['c', 'b']
@@ -306,7 +306,7 @@ class Matrix:
 
         Args:
             n: How many. As in pandas, ties keep their order and missing values come last.
-            column: One of numbers, times or categories, which may be a side column or the labels.
+            column: One of any kind, which may be a side column or the labels.
 
         >>> list(mm.open("homes.npy").nsmallest(2, "price").index)
         ['d', 'a']
