@@ -11,7 +11,7 @@ import numpy as np
 
 from mmapmatrix._base import Indices, at_least, counted, require, require_memory
 from mmapmatrix._inspect.cells import Cells
-from mmapmatrix._inspect.plots.drawing import overview
+from mmapmatrix._inspect.plots.heat_maps import overview
 from mmapmatrix._inspect.rendering import summary_html, summary_text
 from mmapmatrix._inspect.summary import STATISTICS, Summary, heading_of, side_count
 from mmapmatrix._table.categories import require_codes
@@ -159,18 +159,18 @@ def spread_rows(view: View, most: int, runs: int, budget: int) -> Indices:
         return np.arange(rows)
     most = min(most, rows)
     if most > _SHORT_RUN * runs:
-        positions = _runs(rows, most // _SHORT_RUN, _SHORT_RUN)
+        positions = runs_at_random(rows, most // _SHORT_RUN, _SHORT_RUN)
         if _cost(view, positions) <= budget:
             return positions
     runs = min(runs, most)
     length = most // runs
     while True:
-        positions = _runs(rows, runs, length)
+        positions = runs_at_random(rows, runs, length)
         cost = _cost(view, positions)
         if cost <= budget or len(positions) <= 2:
             return positions
         # Shorter runs keep the spread, but save nothing once a run is within one read.
-        if length > 1 and (runs <= 2 or _cost(view, _runs(rows, runs, length // 2)) < 0.75 * cost):
+        if length > 1 and (runs <= 2 or _cost(view, runs_at_random(rows, runs, length // 2)) < 0.75 * cost):
             length //= 2
         else:
             runs = max(runs // 2, 2)
@@ -186,7 +186,7 @@ def spread_columns(width: int, most: int) -> Indices:
     return np.arange(count) * (width - 1) // max(count - 1, 1)
 
 
-def _runs(rows: int, runs: int, length: int) -> Indices:
+def runs_at_random(rows: int, runs: int, length: int) -> Indices:
     """One run at a random place in each of `runs` equal strata.
 
     At even steps, all could fall in with a cycle in the data.

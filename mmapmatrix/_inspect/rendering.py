@@ -62,7 +62,9 @@ def _columns_text(headings: tuple[str, ...], columns: list[ColumnSummary], gap: 
     rest = [
         line.statistics[0] if len(line.statistics) == 1 else text for line, text in zip(lines, statistics, strict=True)
     ]
-    bars = ["histogram", *(bars_text(line.histogram) for line in lines[1:])]
+    firsts = padded([line.ends[0] for line in lines])
+    bars = ["histogram", *(f"{bars_text(line.histogram)} {line.ends[1]}" for line in lines[1:])]
+    bars = [f"{first} {bar}" if first else bar for first, bar in zip(firsts, bars, strict=True)]
     ends = [f"{text}{' ' * (width - text_width(text))}  {bar}" for text, bar in zip(rest, bars, strict=True)]
     return side_by_side([names, missing, ends])
 
@@ -88,6 +90,10 @@ div.mmapmatrix table th, div.mmapmatrix table td {padding: 2px 9px; text-align: 
 div.mmapmatrix table thead th {border-bottom: 1px solid #888}
 div.mmapmatrix table tbody th {font-weight: normal}
 div.mmapmatrix table .mm-left, div.mmapmatrix table tr > :first-child {text-align: left}
+div.mmapmatrix table .mm-middle {text-align: center}
+div.mmapmatrix table td.mm-end {font-size: 11px; padding: 2px 4px 0; vertical-align: bottom;
+  color: color-mix(in srgb, currentColor 70%, transparent)}
+div.mmapmatrix table td.mm-bars {padding: 2px 0}
 .mmapmatrix .mm-dim {opacity: .7}
 .mmapmatrix .mm-missing {background: #e6862540}
 .mmapmatrix svg {display: block; max-width: none}
@@ -140,15 +146,20 @@ def _columns_table(headings: tuple[str, ...], columns: list[ColumnSummary], gap:
         if len(column.statistics) == 1:
             statistics = f'<td class="mm-left" colspan="{len(STATISTICS)}">{escaped(column.statistics[0])}</td>'
         missing = cell_html(column.missing, column.missing not in ("0", "0%", "≈0%"))
-        rows.append(f"{name_html(column.name)}<td>{_bars(column.histogram)}</td>{missing}{statistics}")
-    heading = '<th>column</th><th class="mm-left">histogram</th>' + "".join(map(name_html, headings))
-    return table_html(heading, with_gap(rows, gap, f'<th class="mm-dim" colspan="{3 + len(STATISTICS)}">⋮</th>'))
+        rows.append(f"{name_html(column.name)}{_histogram_cells(column)}{missing}{statistics}")
+    heading = '<th>column</th><th colspan="3" class="mm-middle">histogram</th>' + "".join(map(name_html, headings))
+    return table_html(heading, with_gap(rows, gap, f'<th class="mm-dim" colspan="{5 + len(STATISTICS)}">⋮</th>'))
 
 
-def _bars(counts: Sequence[int]) -> str:
-    width = BINS * _BAR_WIDTH
-    step = min(width / max(len(counts), 1), 4 * _BAR_WIDTH)
-    return svg_html(width, _BAR_HEIGHT, [bars_svg(counts, 0, step, _BAR_HEIGHT)])
+def _histogram_cells(column: ColumnSummary) -> str:
+    """The bars, between the two ends of their range. Those of numbers fill the width, so that they reach both."""
+    (first, last), width = column.ends, BINS * _BAR_WIDTH
+    step = width / max(len(column.histogram), 1)
+    bars = bars_svg(column.histogram, 0, step if first else min(step, 4 * _BAR_WIDTH), _BAR_HEIGHT)
+    return (
+        f'<td class="mm-end">{escaped(first)}</td><td class="mm-bars">{svg_html(width, _BAR_HEIGHT, [bars])}</td>'
+        f'<td class="mm-end mm-left">{escaped(last)}</td>'
+    )
 
 
 def bars_svg(counts: Sequence[int], left: float, step: float, height: int) -> str:

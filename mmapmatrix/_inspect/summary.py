@@ -14,7 +14,9 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, Floats, Indices, byte_size, counted, printable
 from mmapmatrix._base.wording import separator_in_words, shortened
+from mmapmatrix._inspect.bulk import bulk_range
 from mmapmatrix._inspect.cells import Cells, number, side_texts
+from mmapmatrix._inspect.profile.columns import digits_to_tell_apart
 from mmapmatrix._table.moments import Stats
 from mmapmatrix._table.schema import Side
 from mmapmatrix._table.side_columns import Sides
@@ -37,6 +39,8 @@ class ColumnSummary:
     statistics: tuple[str, ...]
     """The values of STATISTICS, or one remark for a column that has none."""
     histogram: tuple[int, ...]
+    ends: tuple[str, str] = "", ""
+    """The lowest and highest value in the histogram, with an arrowhead where the sample has outliers beyond."""
 
 
 @dataclass(frozen=True)
@@ -154,7 +158,20 @@ class Summary(Heading):
                 name, missing, ("no values" if self.stats_are_exact else "no values in the sample",), ()
             )
         measures = tuple(number(getattr(stats, measure)[at], digits=5) for measure in STATISTICS)
-        return ColumnSummary(name, missing, measures, tuple(histogram(values, BINS)[0].tolist()))
+        return ColumnSummary(name, missing, measures, *_bulk_histogram(self.sample[:, at]))
+
+
+def _bulk_histogram(sample: Array) -> tuple[tuple[int, ...], tuple[str, str]]:
+    """A histogram without the far outliers, which would flatten it, and its two ends as text."""
+    floats = sample.astype(np.float64)
+    if not len(finite := floats[np.isfinite(floats)]):
+        return (), ("", "")
+    low, high = bulk_range(finite, finite.min(), finite.max())
+    bulk = sample[(floats >= low) & (floats <= high)]
+    digits = digits_to_tell_apart(float(bulk.min()), float(bulk.max()))
+    first, last = (number(end + 0, digits) for end in (bulk.min(), bulk.max()))
+    ends = "◂ " * bool((floats < low).any()) + first, last + " ▸" * bool((floats > high).any())
+    return tuple(histogram(bulk.astype(np.float64), BINS)[0].tolist()), ends
 
 
 def histogram(values: Floats, bins: int) -> tuple[Indices, Floats]:

@@ -29,12 +29,12 @@ def test_outliers_stand_apart_and_every_row_is_counted(readings):
     figure = readings.plot("hist")
     heat, clean = figure.axes
     counts, edges = bars(heat)
-    assert remarks(heat) == ["40 below,\ndown to −999.9", "1 above,\nat 1000000000"]
+    assert remarks(heat) == ["40 below,\ndown to −999.9", "1 above,\nat 1,000,000,000"]
     assert counts.sum() == 400_000 - 4041
     assert counts.max() < counts.sum() / 4
     below, above = heat.patches[1:]
     assert below.get_x() + below.get_width() < edges[0] < edges[-1] < above.get_x()
-    assert above.get_height() > counts.max() / 50
+    assert (below.get_height(), above.get_height()) == (40, 1)
     assert edges[0] <= heat.get_xticks().min() < heat.get_xticks().max() <= edges[-1]
     assert (remarks(clean), bars(clean)[0].sum(), figure.get_suptitle()) == ([], 400_000, "400,000 rows")
 

@@ -19,7 +19,7 @@ def test_the_overview_spans_the_matrix_and_marks_missing_values(tmp_path):
     assert (drawn[0].tolist(), drawn[-1, 0]) == ([0, 1], 1)
     assert drawn.mask.mean(axis=0).tolist() == [0, 0.25]
     assert axes.get_title() == "400 rows sampled from 4,000"
-    assert axes.get_yticklabels()[-1].get_text() == "3999"
+    assert axes.get_yticklabels()[-1].get_text() == "3,999"
 
 
 def test_histograms_count_values_and_categories(tmp_path):

@@ -54,10 +54,10 @@ def test_the_text(pets, tmp_path, monkeypatch):
         "b     2   NaN   dog",
         "c     3   0.3   dog",
         "",
-        "column  missing  mean     std  min  max  histogram",
-        "legs          0     2  0.8165    1    3  ███",
-        "mass          1   0.2     0.1  0.1  0.3  █              █",
-        "kind          0  2 categories: dog, cat  █▄",
+        "column  missing  mean     std  min  max      histogram",
+        "legs          0     2  0.8165    1    3    1 ███ 3",
+        "mass          1   0.2     0.1  0.1  0.3  0.1 █              █ 0.3",
+        "kind          0  2 categories: dog, cat      █▄",
     ]
 
 
@@ -66,7 +66,7 @@ def test_the_html_says_the_same(pets):
     assert "3 rows × 3 columns, float32" in page.text
     assert "pets.npy (npy, 191 B on disk)" in page.text
     assert ["b", "2", "NaN", "dog"] in page.rows
-    assert ["mass", "", "1", "0.2", "0.1", "0.1", "0.3"] in page.rows
+    assert ["mass", "0.1", "", "0.3", "1", "0.2", "0.1", "0.1", "0.3"] in page.rows
     assert "svg" in page.names
 
 
@@ -93,7 +93,7 @@ def test_it_says_what_is_sampled(tmp_path):
     values[::4, 1] = np.nan
     matrix = write_matrix(tmp_path / "long.npy", values)
     assert "Statistics cover every row; histograms are from a sample of 4,096 rows." in repr(matrix)
-    assert ["1", "", "5,000"] in [row[:3] for row in Page(matrix).rows]
+    assert ["1", "5,000"] in [row[:5:4] for row in Page(matrix).rows]
     assert ["19999", *(f"{value:.6g}" for value in values[-1])] in Page(matrix).rows
 
     view = matrix.select(slice(10_000))

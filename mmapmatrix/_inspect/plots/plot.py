@@ -1,32 +1,21 @@
 """`Matrix.plot`: from its arguments to a scan or a sample, and on to the drawing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from mmapmatrix._base import at_least, config, counted, either
-from mmapmatrix._inspect.plots.counting import (
-    ROW_NUMBERS,
-    Series,
-    bins_for,
-    count_points,
-    extents,
-    histograms_of,
-    is_pair,
-    rows_in_range,
-    series_named,
-    trace_lines,
-)
-from mmapmatrix._inspect.plots.drawing import (
-    by_whole_numbers,
-    draw_correlations,
-    draw_density,
-    draw_histograms,
-    draw_lines,
-    pixel_columns,
-    squares_for,
-)
+import numpy as np
+
+from mmapmatrix._base import at_least, config, counted, either, quoted
 from mmapmatrix._inspect.plots.figures import columns_drawn, given_axes, library, rows_drawn
+from mmapmatrix._inspect.plots.heat_maps import draw_correlations
+from mmapmatrix._inspect.plots.histogram import draw_histograms
+from mmapmatrix._inspect.plots.histogram_counts import histograms_of
+from mmapmatrix._inspect.plots.hue import hue_named
+from mmapmatrix._inspect.plots.line import plot_lines
+from mmapmatrix._inspect.plots.mean import plot_means
+from mmapmatrix._inspect.plots.scatter import plot_scatter
+from mmapmatrix._inspect.plots.series import Series, axis_named, is_pair
 from mmapmatrix._inspect.preview import Preview, sampled_rows, spread_columns
 from mmapmatrix._store.rows import is_scalar
 from mmapmatrix._view import correlation
@@ -45,6 +34,8 @@ class PlotArguments:
 
     x: Any
     y: Any
+    hue: Any
+    log: Any
     bins: Any
     range: Any
     axes: list[Any]
@@ -62,12 +53,22 @@ class PlotArguments:
             return self.range[0], self.range[1]
         return self.range, None
 
+    def log_axes(self, if_true: str) -> str:
+        """The letters of the axes that are logarithmic."""
+        if self.log is None or isinstance(self.log, bool | np.bool_):
+            return if_true if self.log else ""
+        if not isinstance(self.log, str) or self.log not in ("x", "y", "xy"):
+            raise ValueError(f"log is True, or names the axes as 'x', 'y' or 'xy', not {self.log!r}")
+        return self.log
+
 
 def plot(view: View, kind: str, ax: Any, **options: Any) -> "Figure":
     if not isinstance(kind, str) or kind not in _KINDS:
-        raise ValueError(f"a plot is 'overview', 'hist' or 'corr', or else 'line' or 'scatter', not {kind!r}")
+        raise ValueError(f"a plot is 'overview', 'hist' or 'corr', or else 'line', 'scatter' or 'mean', not {kind!r}")
     draw, takes = _KINDS[kind]
-    for name in (name for name, value in options.items() if value is not None and name not in takes):
+    for name in (
+        name for name, value in options.items() if value is not None and value is not False and name not in takes
+    ):
         others = either([repr(other) for other, (_, names) in _KINDS.items() if name in names])
         how = "name them as x" if "x" in takes else "use m.select(columns=[...]).plot(...)"
         advice = f"; to draw some columns, {how}" if name in ("x", "y") else ""
@@ -82,27 +83,40 @@ def plot(view: View, kind: str, ax: Any, **options: Any) -> "Figure":
 
 
 def _line(view: View, request: PlotArguments) -> "Figure":
-    x_range, y_range = request.ranges
-    x = (ROW_NUMBERS if request.x is None else series_named(view, request.x)).within(x_range)
-    others = ""
-    if request.y is None:
+    logs, others = request.log_axes("y"), ""
+    x = _axis(view, request.x, request.ranges[0], "x" in logs)
+    keys = request.y
+    if keys is None:
         count = len(request.axes) if len(request.axes) > 1 else _LINES
-        columns = [at for at in range(min(view.shape[1], count + 1)) if at != x.column]
-        ys = [series_named(view, at) for at in columns[:count] or [0]]
-        others = columns_drawn(len(ys) + (x.column is not None), view.shape[1])
-    else:
-        ys = _several(view, request.y, "y")
-    if any(y.side for y in ys):
-        raise TypeError("the labels or a side column can be a line's x, but not its y")
-    if len(request.axes) not in (0, 1, len(ys)):
-        raise ValueError(f"ax has {len(request.axes)} Axes for {counted(len(ys), 'line')}; give one, or one for each")
-    heights, count = ys[0].within(y_range), _bin_count(request.bins, pixel_columns(request.axes))
+        used = {x.column, None if request.hue is None else view.place_or_side(request.hue, "hue")} - {None}
+        columns = [at for at in range(min(view.shape[1], count + 2)) if at not in used]
+        keys = [at for at in columns if "y" not in logs or axis_named(view, at).holds_numbers][:count] or [0]
+        others = columns_drawn(len(keys) + len(used), view.shape[1])
+    ys, bins = _heights(view, keys, request, "line"), _bin_count(request.bins)
+    for y in (y for y in ys if y.quantity.nanoseconds):
+        raise TypeError(f"{quoted(y.quantity.name)} holds times, which can be a line's x, but not its y")
+    return plot_lines(view, x, ys, hue_named(view, request.hue), "y" in logs, bins, request.axes, others)
 
-    shown = rows_in_range(view, x)
-    across = bins_for(x, extents(shown, [x])[0], count, request.bins is not None)
-    lines, drawn = trace_lines(shown, x, across, ys)
-    title = rows_drawn(drawn, len(view)) + others
-    return draw_lines(across, lines, (heights.low, heights.high), title, request.axes)
+
+def _mean(view: View, request: PlotArguments) -> "Figure":
+    if request.y is None:
+        raise TypeError("a plot of means needs its columns: m.plot('mean', x=..., y=...)")
+    logs, bins = request.log_axes("y"), _bin_count(request.bins, _MOST_BARS)
+    x, ys = _axis(view, request.x, request.ranges[0], "x" in logs), _heights(view, request.y, request, "mean")
+    return plot_means(view, x, ys, hue_named(view, request.hue), "y" in logs, bins, request.axes)
+
+
+def _heights(view: View, keys: Any, request: PlotArguments, noun: str) -> list[Series]:
+    """The series of y for lines or means, each with its range."""
+    ys = _several(view, keys, "y")
+    if len(request.axes) not in (0, 1, len(ys)):
+        raise ValueError(f"ax has {len(request.axes)} Axes for {counted(len(ys), noun)}; give one, or one for each")
+    if request.hue is not None and len(request.axes) == 1 < len(ys):
+        raise ValueError(f"hue takes the colours that would tell {len(ys)} columns apart; give an Axes for each")
+    ys = [replace(replace(y, places=None).within(request.ranges[1]), places=y.places) for y in ys]
+    for y in ys if "y" in request.log_axes("y") else ():
+        (replace(y, quantity=replace(y.quantity, categories=())) if noun == "mean" else y).require_log()
+    return ys
 
 
 def _scatter(view: View, request: PlotArguments) -> "Figure":
@@ -111,35 +125,22 @@ def _scatter(view: View, request: PlotArguments) -> "Figure":
         if request.x is not None or view.shape[1] != 2:
             raise TypeError("a scatter plot needs its columns: m.plot('scatter', x=..., y=...)")
         keys = 0, 1
-    x = (ROW_NUMBERS if keys[0] is None else series_named(view, keys[0])).within(request.ranges[0])
-    y = series_named(view, keys[1]).within(request.ranges[1])
+    series = [axis_named(view, key) for key in keys]
+    amounts = (name for name, it in zip("xy", series, strict=True) if it.holds_numbers and not it.is_row_numbers)
+    logs = request.log_axes("".join(amounts) or "y")
+    x, y = (_axis(view, keys[at], request.ranges[at], name in logs) for at, name in enumerate("xy"))
     given = request.bins if is_pair(request.bins) else (request.bins, request.bins)
-    sizes = list(map(_bin_count, given, squares_for(axes)))
-
-    shown = rows_in_range(view, x)
-    x_extent, y_extent = extents(shown, [x, y])
-    across = bins_for(x, x_extent, sizes[0], given[0] is not None)
-    down = bins_for(y, y_extent, sizes[1], given[1] is not None)
-    counts = count_points(shown, x, across, y, down)
-    if given[0] is None:
-        across, counts = by_whole_numbers(across, counts, axis=1)
-    if given[1] is None:
-        down, counts = by_whole_numbers(down, counts, axis=0)
-    drawn = int(counts.sum())
-    rest = "out of range" if x.is_bounded or y.is_bounded else "infinite"
-    title = rows_drawn(drawn, len(view))
-    if drawn < len(view) and axes is None:  # the user's axes may have no room for more
-        title += f"; the rest are missing or {rest}"
-    return draw_density(across, down, counts, title, axes)
+    bins = [_bin_count(each) for each in given]
+    return plot_scatter(view, x, y, hue_named(view, request.hue), bins, axes)
 
 
 def _hist(view: View, request: PlotArguments) -> "Figure":
-    shown, others = view, ""
+    shown, others, logs = view, "", request.log_axes("y")
     if request.x is None:
         columns = spread_columns(view.shape[1], len(request.axes) if len(request.axes) > 1 else _HISTOGRAMS)
         series, others = _several(view, columns, "x"), columns_drawn(len(columns), view.shape[1])
         # The call without arguments must be quick on a matrix of any size, so a large one is sampled.
-        is_bare = request.bins is None and request.range is None
+        is_bare = all(each is None for each in (request.bins, request.range, request.hue)) and not logs
         if is_bare and len(view) * view.store.row_bytes > config().unasked_histogram_bytes:
             shown = view.select(sampled_rows(view.select(columns=columns)))
     else:
@@ -147,13 +148,20 @@ def _hist(view: View, request: PlotArguments) -> "Figure":
     if len(request.axes) not in (0, len(series)):
         wanted = counted(len(series), "histogram")
         raise ValueError(f"ax has {len(request.axes)} Axes for {wanted}; give one for each, or name a column as x")
-    bins = None if request.bins is None else _bin_count(request.bins, 0, _MOST_BARS)
+    bins = _bin_count(request.bins, _MOST_BARS)
+    series = [each if each.quantity.categories else each.within(request.range) for each in series]
+    if "x" in logs:  # among several columns, those that can have no log axis keep their own
+        has_numbers = any(each.holds_numbers for each in series)
+        series = [each.logged() if each.holds_numbers or not has_numbers else each for each in series]
 
-    histograms = histograms_of(shown, [each.within(request.range) for each in series], bins)
-    if len(shown) == len(view):
-        return draw_histograms(histograms, counted(len(view), "row") + others, "", request.axes)
-    sampled = f"{len(shown):,} rows sampled from {len(view):,}"
-    return draw_histograms(histograms, f"{sampled}{others}\nx=[columns] counts every row", sampled, request.axes)
+    hue = hue_named(view, request.hue)
+    histograms = histograms_of(shown, series, bins, hue)
+    title = rows_drawn(len(view) - histograms[0].without_hue, len(view))
+    caveat = title if histograms[0].without_hue else ""
+    if len(shown) < len(view):
+        title = caveat = f"{len(shown):,} rows sampled from {len(view):,}"
+        others += "\nx=[columns] counts every row"
+    return draw_histograms(histograms, title + others, caveat, request.axes, hue and hue.colouring, "y" in logs)
 
 
 def _corr(view: View, request: PlotArguments) -> "Figure":
@@ -170,12 +178,17 @@ def _several(view: View, keys: Any, name: str) -> list[Series]:
     keys = [keys] if is_scalar(keys) or not hasattr(keys, "__len__") else keys
     if not 0 < len(keys) <= _MOST_PANELS:
         raise ValueError(f"{name} takes from 1 to {_MOST_PANELS} columns, not {len(keys):,}")
-    return [series_named(view, key) for key in keys]
+    return [axis_named(view, key) for key in keys]
 
 
-def _bin_count(bins: Any, default: int, most: int = _MOST_BINS) -> int:
-    count = default if bins is None else at_least(1, bins, "bins")
-    if count > most:
+def _axis(view: View, key: Any, ends: Any, is_log: bool) -> Series:
+    series = axis_named(view, key).within(ends)
+    return series.logged() if is_log else series
+
+
+def _bin_count(bins: Any, most: int = _MOST_BINS) -> int | None:
+    count = None if bins is None else at_least(1, bins, "bins")
+    if count and count > most:
         raise ValueError(f"bins is at most {most:,}, not {count:,}")
     return count
 
@@ -184,7 +197,8 @@ def _bin_count(bins: Any, default: int, most: int = _MOST_BINS) -> int:
 _KINDS: dict[str, tuple[Callable[[View, PlotArguments], "Figure"], tuple[str, ...]]] = {
     "overview": (lambda view, request: Preview(view).heat_map(request.only_axes), ()),
     "corr": (_corr, ()),
-    "hist": (_hist, ("x", "bins", "range")),
-    "line": (_line, ("x", "y", "bins", "range")),
-    "scatter": (_scatter, ("x", "y", "bins", "range")),
+    "hist": (_hist, ("x", "hue", "log", "bins", "range")),
+    "line": (_line, ("x", "y", "hue", "log", "bins", "range")),
+    "scatter": (_scatter, ("x", "y", "hue", "log", "bins", "range")),
+    "mean": (_mean, ("x", "y", "hue", "log", "bins", "range")),
 }

@@ -42,7 +42,7 @@ MM_INLINE void place_block(const Series& series, size_t start, size_t count, con
     const Series values = series;
     const T low = static_cast<const T*>(scale.limits)[0], high = static_cast<const T*>(scale.limits)[1];
     const double offset = scale.offset, bins_per_unit = scale.bins_per_unit, last = scale.bins - 1;
-    const int32_t further = scale.bins;
+    const int32_t missing = scale.bins + further_bins - 1;
     prefetch_after(values, start);
     T packed[block];
 #pragma GCC unroll 8
@@ -55,14 +55,45 @@ MM_INLINE void place_block(const Series& series, size_t start, size_t count, con
         places[at] = positive < last ? positive : last;
     }
     for (size_t at = 0; at < count; ++at) {
-        const int32_t within = -(int32_t(packed[at] >= low) & int32_t(packed[at] <= high));
-        bins[at] = (int32_t(places[at]) & within) | (further & ~within);
+        const int32_t is_from_low = packed[at] >= low, is_up_to_high = packed[at] <= high;
+        const int32_t within = -(is_from_low & is_up_to_high);
+        bins[at] = (int32_t(places[at]) & within) | ((missing - is_from_low - 2 * is_up_to_high) & ~within);
+    }
+    if constexpr (std::is_same_v<T, int64_t>) {
+        if (scale.has_gaps) {
+            for (size_t at = 0; at < count; ++at) bins[at] = packed[at] == INT64_MIN ? missing : bins[at];
+        }
+    }
+    if (const int32_t* table = scale.table) {
+        for (size_t at = 0; at < count; ++at) bins[at] = table[bins[at]];
     }
 }
 
-auto placer(ElementType type) {
+auto placing(ElementType type) {
     return with_element(type, [](auto element) { return compiled<place_block<decltype(element)>>(); });
 }
+
+// The bins of one block of an axis's values. Without an axis, they are all 0.
+class Placer {
+public:
+    explicit Placer(const Axis* axis) : axis_(axis), place_(axis ? placing(axis->values.type) : nullptr) {}
+
+    void place(size_t start, size_t count) {
+        if (axis_) place_(axis_->values, start, count, axis_->scale, bins), count_ = count;
+    }
+
+    // Numbers the bins on through the layers, each of which has `size` of them.
+    void stack(const Placer& layers, size_t size) {
+        for (size_t at = 0; at < layers.count_; ++at) bins[at] += layers.bins[at] * int32_t(size);
+    }
+
+    int32_t bins[block] = {};
+
+private:
+    const Axis* axis_;
+    decltype(placing({})) place_;
+    size_t count_ = 0;
+};
 
 void widen(Span& span, double value) {
     if (std::isfinite(value)) {
@@ -95,34 +126,56 @@ bool find_extent(const Series& values, const void* limits, void* extent) {
     });
 }
 
-void count_points(const Series& x, const Scale& across, const Series& y, const Scale& down, int64_t* counts) {
-    const auto place_x = placer(x.type), place_y = placer(y.type);
-    const size_t width = size_t(across.bins) + 1;
-    int32_t columns[block], rows[block];
-    for (size_t start = 0; start < x.count; start += block) {
-        const size_t count = std::min(block, x.count - start);
-        place_x(x, start, count, across, columns), place_y(y, start, count, down, rows);
-        for (size_t at = 0; at < count; ++at) ++counts[rows[at] * width + columns[at]];
+void count_points(const Axis& x, const Axis& y, const Axis* hue, size_t height, size_t width, int64_t* counts) {
+    Placer columns(&x), rows(&y), layers(hue);
+    for (size_t start = 0; start < x.values.count; start += block) {
+        const size_t count = std::min(block, x.values.count - start);
+        columns.place(start, count), rows.place(start, count), layers.place(start, count);
+        rows.stack(layers, height);
+        for (size_t at = 0; at < count; ++at) ++counts[rows.bins[at] * width + columns.bins[at]];
     }
 }
 
-size_t widen_spans(const Series& x, const Scale& across, const Series& y, Span* spans) {
-    const auto place_x = placer(x.type);
+size_t widen_spans(const Axis& x, const Series& y, const Axis* hue, size_t layer_count, size_t width, Span* spans) {
     return with_element(y.type, [&](auto element) {
+        Placer columns(&x), layers(hue);
+        const int32_t bins = int32_t(width) - further_bins, counted_layers = int32_t(layer_count);
         size_t within = 0;
-        int32_t columns[block];
-        for (size_t start = 0; start < x.count; start += block) {
-            const size_t count = std::min(block, x.count - start);
+        for (size_t start = 0; start < y.count; start += block) {
+            const size_t count = std::min(block, y.count - start);
             prefetch_after(y, start);
-            place_x(x, start, count, across, columns);
-            within += count - std::count(columns, columns + count, across.bins);
+            columns.place(start, count), layers.place(start, count);
+            int32_t in_block = 0;
+            for (size_t at = 0; at < count; ++at) in_block += (columns.bins[at] < bins) & (layers.bins[at] < counted_layers);
+            within += in_block;
+            columns.stack(layers, width);
             for (size_t at = 0; at < count; ++at) {
                 const double value = double(load<decltype(element)>(y, start + at));
-                Span& span = spans[columns[at]];
+                Span& span = spans[columns.bins[at]];
                 if (__builtin_expect(!(value >= span.low && value <= span.high), false)) widen(span, value);
             }
         }
         return within;
+    });
+}
+
+void add_to_sums(const Axis& x, const Series& y, const Axis* hue, size_t width, Sums* sums) {
+    with_element(y.type, [&](auto element) {
+        Placer columns(&x), layers(hue);
+        for (size_t start = 0; start < y.count; start += block) {
+            const size_t count = std::min(block, y.count - start);
+            prefetch_after(y, start);
+            columns.place(start, count), layers.place(start, count);
+            columns.stack(layers, width);
+            for (size_t at = 0; at < count; ++at) {
+                const double value = double(load<decltype(element)>(y, start + at));
+                if (!std::isfinite(value)) continue;
+                Sums& own = sums[columns.bins[at]];
+                if (__builtin_expect(own.count == 0, false)) own.first = value;
+                const double gap = value - own.first;
+                own.count += 1, own.distances += gap, own.squares += gap * gap;
+            }
+        }
     });
 }
 

@@ -16,12 +16,27 @@ struct Series {
     ptrdiff_t stride;  // in bytes
 };
 
-// How values become bins. One within `limits` is in bin (value - limits[0] + offset) * bins_per_unit. Any other, and
-// NaN, is in the further bin `bins`. Comparing and subtracting in the values' own type keeps integers of 64 bits exact.
+// After the bins come three more, for the values below the limits, for those above, and for the missing ones.
+constexpr int32_t further_bins = 3;
+
+// How values become bins. One within `limits` is in bin (value - limits[0] + offset) * bins_per_unit. Comparing and
+// subtracting in the values' own type keeps integers of 64 bits exact.
 struct Scale {
     const void* limits;  // two of the series' type, both included
     double offset, bins_per_unit;
     int32_t bins;
+    bool has_gaps;         // whether the lowest int64 is missing, as NaT is
+    const int32_t* table;  // null, or the bin that takes the place of each bin, as categories need
+};
+
+struct Axis {
+    Series values;
+    Scale scale;
+};
+
+// What one bin of a plot of means holds. It starts as zeros. Sums of distances from the first value keep their digits.
+struct Sums {
+    double count, first, distances, squares;
 };
 
 // What one bin of a line holds. It starts as {inf, -inf, 0, 0, 0}.
@@ -33,10 +48,15 @@ struct Span {
 // Fills `extent` with the lowest and highest value within `limits`, if there is any.
 bool find_extent(const Series& values, const void* limits, void* extent);
 
-// Adds to `counts`, which has a row for each bin of y, and the further bin each way.
-void count_points(const Series& x, const Scale& across, const Series& y, const Scale& down, int64_t* counts);
+// These add to a raster with a layer for each bin of `hue`, or with just one if that is null. A layer has `height`
+// rows, and a row has `width` bins.
 
-// Widens `spans`, which has the further bin too. Gives how many points are within the limits.
-size_t widen_spans(const Series& x, const Scale& across, const Series& y, Span* spans);
+void count_points(const Axis& x, const Axis& y, const Axis* hue, size_t height, size_t width, int64_t* counts);
+
+// Gives how many points are in a bin of x, and in one of the first `layers`.
+size_t widen_spans(const Axis& x, const Series& y, const Axis* hue, size_t layers, size_t width, Span* spans);
+
+// Values that are not finite are left out.
+void add_to_sums(const Axis& x, const Series& y, const Axis* hue, size_t width, Sums* sums);
 
 }  // namespace mm::stats

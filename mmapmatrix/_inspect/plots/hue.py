@@ -1,0 +1,75 @@
+"""`hue=` of a plot: which values of a column get a colour, and which colour."""
+
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base import Array, quoted
+from mmapmatrix._inspect.cells import number
+from mmapmatrix._inspect.plots.binning import table_scale
+from mmapmatrix._inspect.plots.counting import Hue, commonest
+from mmapmatrix._inspect.plots.figures import PALETTE, Colouring, library
+from mmapmatrix._inspect.plots.series import ROW_NUMBERS, Series, axis_named, read_series
+from mmapmatrix._inspect.preview import spread_rows
+from mmapmatrix._table.side_columns import kind_in_words
+from mmapmatrix._view.groupby import grouped
+from mmapmatrix._view.view import View
+
+_MOST_NUMBERS = 31  # the days of a month
+_LONGEST_TABLE = 1 << 12
+_SAMPLED_ROWS, _SAMPLED_RUNS, _SAMPLE_BUDGET = 2048, 64, 16 << 20
+_GROUP_THEM = "make a column of a few groups with m.assign"
+
+
+def hue_named(view: View, key: Any) -> Hue | None:
+    if key is None:
+        return None
+    if view.place_or_side(key, "hue") is None and (dtype := view.side(key).dtype).kind not in "biuf":
+        instead = f"take a part of them, such as {quoted(f'{key}.month')}" if dtype.kind == "M" else _GROUP_THEM
+        raise TypeError(
+            f"hue takes categories or few numbers, and {quoted(key)} holds {kind_in_words(dtype)}; {instead}"
+        )
+    series = axis_named(view, key)
+    return _of_numbers(view, series) if series.places is None else _of_categories(view, series)
+
+
+def _of_categories(view: View, series: Series) -> Hue:
+    """A colour for each category. Where there are too many, the rarer ones share the last."""
+    present = len(series.quantity.categories)
+    if present > len(PALETTE):
+        series, present = commonest(view, series, len(PALETTE) - 1)
+    labels, places = list(series.quantity.categories), series.places
+    assert places is not None
+    layers = np.where(places < 0, len(labels), places)
+    if others := present - len(labels):
+        labels.append("1 other" if others == 1 else f"{others:,} others")
+    return Hue(series, table_scale(series, 0, layers, len(labels)), Colouring(series.quantity.name, labels, PALETTE))
+
+
+def _of_numbers(view: View, series: Series) -> Hue:
+    """A colour for each value. Many values get the colours of a ramp, in their order."""
+    name = series.quantity.name
+    # A sample refuses most columns with too many values, before they are all kept in a table.
+    (sample,) = read_series(view.select(spread_rows(view, _SAMPLED_ROWS, _SAMPLED_RUNS, _SAMPLE_BUDGET)), [series])
+    _require_few(name, np.unique(sample[sample == sample]))
+    keys = grouped(view, [name], "count", None, None).index
+    values = np.array(keys.tolist(), series.dtype)
+    _require_few(name, values)
+    if not len(values):
+        raise ValueError(f"there is nothing to colour by: all the values of {quoted(name)} are missing")
+    labels = list(map(str, keys)) if keys.dtype.kind == "b" else [number(it, None).replace("-", "−") for it in values]
+    count = len(labels)
+    ramp = library().colormaps["turbo"](np.linspace(0.08, 0.92, count))
+    colouring = Colouring(name, labels, PALETTE if count < len(PALETTE) else ramp.tolist())
+    if abs(values.astype(np.float64)).max() < _LONGEST_TABLE / 2 and not (values % 1).any():
+        first = int(values[0])
+        table = np.full(int(values[-1]) - first + 1, count)
+        table[values.astype(np.int64) - first] = np.arange(count)
+        return Hue(series, table_scale(series, first, table, count), colouring)
+    return Hue(series, table_scale(ROW_NUMBERS, 0, np.arange(count + 1), count), colouring, values)
+
+
+def _require_few(name: str, values: Array) -> None:
+    if len(values) > _MOST_NUMBERS:
+        takes = f"hue takes categories or up to {_MOST_NUMBERS} different numbers"
+        raise ValueError(f"{takes}, and {quoted(name)} has more; {_GROUP_THEM}")
