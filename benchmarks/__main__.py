@@ -16,6 +16,7 @@ AREAS = [
     "fitting",
     "generalized",
     "scoring",
+    "networks",
     "inspecting",
     "shaping",
     "features",

@@ -36,6 +36,7 @@ __all__ = ["add_flags", "run"]
 
 _HOLDOUT = 0.1
 _GENERALIZED = (*FAMILIES, "logistic")
+_NETWORKS = ("mlp", "mlp-classifier")
 _PENALIZED = ("elastic-net", *_GENERALIZED)
 _WITHOUT_TIMES = "name the column to cut by with --groups, or pass --no-walk-forward to hold out random rows"
 
@@ -47,7 +48,7 @@ def run(given: argparse.Namespace) -> None:
         with cutting_by_time(_WITHOUT_TIMES):
             given.walk_forward = _draws_rows(given) and not given.groups and time_index(view_of(matrix)) is not None
     valid = None if given.valid is None else mm.open(given.valid, key=given.key)
-    is_first_rank = os.environ.get("RANK", "0") == "0" or given.model != "mlp"
+    is_first_rank = os.environ.get("RANK", "0") == "0" or given.model not in _NETWORKS
     if is_first_rank:  # a bad output is refused now, and not after the training
         for each in (matrix, *([] if valid is None else [valid])):
             refuse_own_file(view_of(each), out)
@@ -55,7 +56,9 @@ def run(given: argparse.Namespace) -> None:
 
     given.groups = given.groups and group_columns(view_of(matrix), columns_of(given.groups, matrix))
     columns = _columns_to_fit(given, matrix)
-    examples = Examples.to_fit(matrix, None, **columns, takes_classes=given.model == "logistic")
+    examples = Examples.to_fit(matrix, None, **columns, takes_classes=given.model in ("logistic", *_NETWORKS))
+    if given.model == "mlp" and not examples.spec.categories.keys().isdisjoint(examples.spec.targets):
+        given.model = "mlp-classifier"
     weight = examples.spec.sample_weight if valid is None or examples.spec.sample_weight in valid.columns else None
     if valid is not None:  # so is a validation file that lacks a column
         refuse_overlap(examples.view, Examples.to_score(examples.spec, given.model, valid, None, weight).encoder().view)
@@ -65,7 +68,7 @@ def run(given: argparse.Namespace) -> None:
     if not len(held_out):
         raise ValueError("no row is held out; give a larger --holdout, or --valid with some rows")
 
-    regressor = _fit_mlp(given, train, columns) if given.model == "mlp" else _fit_linear(given, train, columns)
+    regressor = (_fit_mlp if given.model in _NETWORKS else _fit_linear)(given, train, columns)
     if is_first_rank:
         regressor.save(out, overwrite=given.overwrite)
         scored = regressor._examples_to_score(held_out, None, weight)
@@ -133,12 +136,14 @@ def _fit_linear(given: argparse.Namespace, train: mm.Matrix, columns: dict[str, 
 
 
 def _fit_mlp(given: argparse.Namespace, train: mm.Matrix, columns: dict[str, Any]) -> Regressor:
-    from mmapmatrix.torch import MLPRegressor
+    from mmapmatrix.torch import MLPClassifier, MLPRegressor
 
     sizes = layer_sizes(given.hidden_layer_sizes) if given.hidden_layer_sizes else None
     settings = {"alpha": given.alpha, "hidden_layer_sizes": sizes, "max_iter": given.max_iter}
+    settings["embedding_size"] = given.embedding_size
     chosen = {name: value for name, value in settings.items() if value is not None}
-    network, device = MLPRegressor(random_state=given.seed, **chosen), _device(given.device)
+    kind = MLPRegressor if given.model == "mlp" else MLPClassifier
+    network, device = kind(random_state=given.seed, **chosen), _device(given.device)
     train, stopped_on = _split(train, network.validation_fraction, given)  # never the rows that it is scored on
     return network.fit(train, valid=stopped_on, device=device, progress=given.progress, **columns)
 
@@ -158,7 +163,7 @@ def _exiting_at_once() -> Iterator[None]:
 
 
 def _device(given: str | None) -> str | None:
-    from mmapmatrix._load.tensors import checked_device
+    from mmapmatrix._load.devices import checked_device
 
     try:
         return None if given is None else str(checked_device(given))
@@ -180,10 +185,11 @@ def add_flags(flags: Flags) -> None:
     add("--exposure", metavar="NAME", help="For poisson, gamma and tweedie: what the target is in proportion to.")
     add(
         "--model",
-        choices=["linear", "elastic-net", *_GENERALIZED, "mlp"],
+        choices=["linear", "elastic-net", *_GENERALIZED, *_NETWORKS],
         default="linear",
         help="By default, linear. Unless told otherwise, the elastic net is a lasso on standardized features. "
-        "poisson is for counts, gamma for amounts above 0, tweedie for those that may be 0, and logistic for classes.",
+        "poisson is for counts, gamma for amounts above 0, tweedie for those that may be 0, and logistic for classes. "
+        "mlp is a network, which classifies a categorical target. mlp-classifier takes whole numbers as classes too.",
     )
     add("--power", type=float, help="For tweedie: from 1 to 2. By default, 1.5.")
     add("--valid", metavar="FILE", help="Held-out rows, instead of a part of DATA.")
@@ -221,6 +227,7 @@ def add_flags(flags: Flags) -> None:
         "By default, on with a time index and no --groups.",
     )
     add("--hidden-layer-sizes", metavar="128,128", help="For the MLP.")
+    add("--embedding-size", type=int, metavar="SIZE", help="For the MLP. By default 8, and 0 gives a plain network.")
     add("--max-iter", type=int, help="The most epochs, for the MLP.")
     add("--device", help="For the MLP: cpu, cuda, cuda:1, mps. By default, a GPU if there is one.")
     add("--seed", type=int, help="For the split, the folds and the MLP. By default, 0.")
@@ -260,7 +267,7 @@ def _has_folds(given: argparse.Namespace) -> bool:
 
 def _draws_rows(given: argparse.Namespace) -> bool:
     """Whether any rows of DATA are set aside: as the holdout, for folds, or for the MLP to stop on."""
-    return given.valid is None or given.model == "mlp" or _has_folds(given)
+    return given.valid is None or given.model in _NETWORKS or _has_folds(given)
 
 
 def _refuse_flags_that_valid_ignores(given: argparse.Namespace) -> None:
@@ -304,13 +311,13 @@ def _refuse_flags_of_other_models(given: argparse.Namespace) -> None:
         raise ValueError("with --l1-ratio 0 no alpha is found by itself; give some, as in --alpha 0.01,0.1,1")
     if given.cv is not None and given.cv < 2:
         raise ValueError(f"--cv is at least 2, not {given.cv}")
-    if given.model == "mlp":
+    if given.model in _NETWORKS:
         if given.cv is not None or isinstance(given.alpha, list):
             raise ValueError("--cv and several alphas are for --model linear and the others, but not for mlp")
     elif given.hidden_layer_sizes is not None or given.max_iter is not None:
         raise ValueError("--hidden-layer-sizes and --max-iter are for --model mlp")
-    elif given.device is not None:
-        raise ValueError("--device is for --model mlp")
+    elif given.device is not None or given.embedding_size is not None:
+        raise ValueError(f"{'--embedding-size' if given.device is None else '--device'} is for --model mlp")
 
 
 # ---- What `mmapmatrix fit` prints of a fitted model.

@@ -32,7 +32,7 @@ from mmapmatrix._models.examples import (
     opened,
     outline_of,
 )
-from mmapmatrix._models.metrics import Classes, Quantities, measure, r_squared
+from mmapmatrix._models.metrics import Classes, Quantities, measure
 from mmapmatrix._models.predicting import Predictor, predicted
 from mmapmatrix._saving import Pickled
 from mmapmatrix._view.used_categories import without_unused
@@ -126,14 +126,6 @@ class Estimator:
 UNCHANGED = "$UNCHANGED$"  # scikit-learn's word for a request that stays as it is
 
 
-@dataclass(frozen=True)
-class Errors:
-    """The errors of some predictions, with one value for each target."""
-
-    rmse: Floats
-    r2: Floats
-
-
 class Model(Estimator, Pickled, Predictor):
     """What is fitted to a spec's inputs, gives some numbers for each row, and is saved to a file.
 
@@ -171,7 +163,7 @@ class Model(Estimator, Pickled, Predictor):
             "rows": [self.n_samples_seen_, self.n_samples_skipped_],
         }
         arrays = {"means": self._means, **self._arrays()}
-        file = ModelFile(self._KIND, FORMAT_VERSION if self._spec.knows_conventions else 1, description, arrays)
+        file = ModelFile(self._KIND, self._format_version(), description, arrays)
         with readable_only_by(self._readers):
             file.write(os.path.expanduser(path), boolean(overwrite, "overwrite"))
 
@@ -221,6 +213,10 @@ class Model(Estimator, Pickled, Predictor):
     @abstractmethod
     def _restore(self, arrays: dict[str, Array]) -> None:
         """Set the fitted attributes from what `_arrays` gave."""
+
+    def _format_version(self) -> int:
+        """The earliest version of the file's format that can hold this model."""
+        return 2 if self._spec.knows_conventions else 1
 
     def _opened(self, table: Any) -> Any:
         table = opened(table, self._spec)
@@ -348,14 +344,10 @@ class Regressor(Model):
         return Examples.to_score(self._fitted_spec(), type(self).__name__, self._opened(matrix), y, sample_weight)
 
 
-def errors_of(mean_squared: Floats, variance: Floats) -> Errors:
-    return Errors(np.sqrt(mean_squared), r_squared(mean_squared, variance))
-
-
 # ---- A fitted model on disk: a .npz of float arrays and one JSON description (see docs/formats.md).
 
 FORMAT = "mmapmatrix model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from mmapmatrix._load.tensors import (  # noqa: E402
     MatrixDataset,
     SequenceDataset,
 )
-from mmapmatrix._models.network import MLPRegressor  # noqa: E402
+from mmapmatrix._models.network import MLPClassifier, MLPRegressor  # noqa: E402
 
-__all__ = ["BucketSampler", "Loader", "MLPRegressor", "MatrixDataset", "SequenceDataset"]
+__all__ = ["BucketSampler", "Loader", "MLPClassifier", "MLPRegressor", "MatrixDataset", "SequenceDataset"]
 
 
-_make_public(__name__, BucketSampler, Loader, MLPRegressor, MatrixDataset, SequenceDataset)
+_make_public(__name__, BucketSampler, Loader, MLPClassifier, MLPRegressor, MatrixDataset, SequenceDataset)
 
 
 _alias_module(f"{__name__}._mlp", MLPRegressor)

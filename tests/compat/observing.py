@@ -232,6 +232,17 @@ def splits():
     return {name: outcome(case) for name, case in cases.items()}
 
 
+def plain_network(*sizes, **settings):
+    """The only network that a release without embeddings has."""
+    model = MLPRegressor(*sizes, **settings)
+    return model.set_params(embedding_size=0) if hasattr(model, "embedding_size") else model
+
+
+def as_released(model):
+    """A model's repr, without the setting that a plain network has gained."""
+    return repr(model).replace(" embedding_size=0,", "")
+
+
 def training():
     def dataset():
         train = MatrixDataset("homes.npy", target="price", standardize=True, fill_missing="mean")
@@ -242,13 +253,13 @@ def training():
         model.predict("homes.npy", out="out.csv", overwrite=True)
         header = Path("out.csv").read_text().partition("\n")[0].replace("predicted_", "")  # as the releases named them
         learned = model.coef_.tolist() if hasattr(model, "coef_") else model.loss_curve_
-        return [repr(model), header, learned, model.predict("offers.npy").tolist(), model.score("offers.npy")]
+        return [as_released(model), header, learned, model.predict("offers.npy").tolist(), model.score("offers.npy")]
 
     cases = {
         "dataset": dataset,
         "linear": partial(fitted, LinearRegressor(), target="price"),
         "ridge": partial(fitted, LinearRegressor(2.0, False), target=["price", "size"], features=["age", "kind"]),
-        "mlp": partial(fitted, MLPRegressor((8,), max_iter=3), target="price", device="cpu"),
+        "mlp": partial(fitted, plain_network((8,), max_iter=3), target="price", device="cpu"),
     }
     return {name: outcome(case) for name, case in cases.items()}
 

@@ -152,10 +152,10 @@ def test_data_that_cannot_be_fitted(make, tmp_path, cell, message):
         make().fit(write_matrix(tmp_path / "bad.npy", values), target=1)
 
 
-def test_a_network_refuses_too_many_categories(tmp_path):
+def test_a_plain_network_refuses_too_many_categories(tmp_path):
     matrix = write_matrix(tmp_path / "bad.npy", np.zeros((100, 2)), categories={"0": tuple(map(str, range(1001)))})
     with pytest.raises(ValueError, match="1,001 categories.*features"):
-        small_mlp().fit(matrix, target=1)
+        small_mlp().set_params(embedding_size=0).fit(matrix, target=1)
 
 
 def test_no_rows_and_no_fit(make, houses, tmp_path):
@@ -196,7 +196,7 @@ def test_a_damaged_model_is_refused_or_unharmed(model, houses, tmp_path):
 @pytest.mark.parametrize(
     ("header", "arrays", "message"),
     [
-        ({"format_version": 3}, {}, "upgrade mmapmatrix"),
+        ({"format_version": 4}, {}, "upgrade mmapmatrix"),
         ({"kind": "Forest"}, {}, "Forest"),
         ({}, {"means": np.zeros(2)}, "do not fit together"),
         ({}, {"means": np.array([print], object)}, "allow_pickle"),
