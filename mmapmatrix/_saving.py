@@ -101,6 +101,7 @@ STATES = {
     "EpochLoader": "shuffle seed drop_last given_rank given_world_size weights position pass device",
     "BucketSampler": "ranked buckets seed epoch given_rank given_world_size",
     "Model": "spec means",
+    "LinearPredictor": "places",
     "GeneralizedLinearModel": "null",
     "PCA": "total",
     "Regressor": "scales standard_errors freedom has_intercept weight_column",

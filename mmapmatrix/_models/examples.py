@@ -9,12 +9,12 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, WarningKind, counted, listed, quoted, require, warn
+from mmapmatrix._base import Array, Indices, WarningKind, counted, listed, quoted, require, warn
 from mmapmatrix._convert.sources.request import mapped_files
 from mmapmatrix._io.publishing import Readers
 from mmapmatrix._load.encoder import Encoder
@@ -190,9 +190,40 @@ class Examples:
         spec = replace(self.spec, target=(*self.spec.targets, column), units=units)
         return replace(self, view=view, spec=spec, **{argument: column})
 
+    def in_order_of_texts(self) -> Examples:
+        """These examples with each feature's categories in their order, so that no fit depends on the stored codes."""
+        ordered = {name: self.view.order_of(name).in_order for name in self.spec.categorical.values()}
+        return (
+            replace(self, spec=replace(self.spec, categories={**self.spec.categories, **ordered})) if ordered else self
+        )
+
+    def places_of_codes(self) -> Indices | None:
+        """`ReorderedSpec.places` for examples that are `in_order_of_texts`, or None if that moved no category."""
+        ranks = [self.view.order_of(name).ranks for name in self.spec.categorical.values()]
+        return np.concatenate(ranks) if any((np.diff(each) < 0).any() for each in ranks) else None
+
     def encoder(self) -> Encoder:
         require_real(self.view)
         return Encoder(self.view, self.spec)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ReorderedSpec(Spec):
+    """A model's spec whose categories stand in another order than the training matrix's codes, which an array has."""
+
+    places: Indices
+    """For each code of each categorical feature in turn, its place among that feature's categories."""
+
+    @classmethod
+    def of(cls, spec: Spec, places: Indices) -> ReorderedSpec:
+        return cls(**{field.name: getattr(spec, field.name) for field in fields(Spec)}, places=places)
+
+    def texts_by_code(self) -> Categories:
+        places, found = iter(self.places.tolist()), {}
+        for name in self.categorical.values():
+            texts = self.categories[name]
+            found[name] = tuple(texts[place] for place in itertools.islice(places, len(texts)))
+        return found
 
 
 def _spec_to_fit(view: View, given: SpecArguments, takes_classes: bool) -> Spec:
@@ -223,7 +254,7 @@ def require_real(view: View) -> None:
 
 
 def view_to_predict(spec: Spec, model: str, table: Any, others: Sequence[str] = ()) -> View:
-    """A table to predict, as a view. An array has the features in the model's order, with the model's codes.
+    """A table to predict, as a view. An array has the features in the model's order, with the codes of training.
 
     Of a DataFrame, only the features and `others` are read.
     """
@@ -242,7 +273,9 @@ def view_to_predict(spec: Spec, model: str, table: Any, others: Sequence[str] = 
             f"X has {values.shape[1]} features, but {model} is expecting {len(spec.features)} features as input; "
             "an array has just those of feature_names_in_, in that order, while a Matrix is matched by name"
         )
-    return view_of_array(values, spec.features, spec.categories)
+    return view_of_array(
+        values, spec.features, spec.texts_by_code() if isinstance(spec, ReorderedSpec) else spec.categories
+    )
 
 
 def _values_of_y(y: Any, rows: int) -> Array:

@@ -109,7 +109,7 @@ class GeneralizedLinearModel(LinearPredictor):
             arrays |= {"has_intercept": np.array(int(settings.fit_intercept))}
         self._remember(spec, np.append(fit.means, fit.target_mean), fit.rows, len(examples.view) - fit.rows)
         self._restore(arrays)
-        self._readers = readers_of(matrix)
+        self._readers, self._places = readers_of(matrix), examples.places_of_codes()
         if fit.is_constant is not None and fit.is_collinear is not None:
             report_dependence(spec, fit.is_constant, fit.is_collinear)
         if settings.alphas is not None:
@@ -247,7 +247,7 @@ class GLMRegressor(GeneralizedLinearModel):
         ('area', 4)
         """
         family, settings, matrix = self._family(), self._settings(), opened(matrix)
-        examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight, exposure)
+        examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight, exposure).in_order_of_texts()
         fit = self._fit(matrix, examples, Outcomes.of(examples, family), settings, cv, client, progress)
         own = {"power": np.array(family.power), "dispersion": np.array(fit.dispersion)}
         own["exposure"] = np.array(examples.exposure if isinstance(exposure, str) else exposure is not None)
@@ -488,6 +488,7 @@ class LogisticRegression(Classifier, GeneralizedLinearModel):
         """
         settings, matrix = self._settings(), opened(matrix)
         examples, outcomes = examples_of_classes(matrix, y, target, features, exclude, sample_weight)
+        examples = examples.in_order_of_texts()
         fit = self._fit(matrix, examples, outcomes, settings, cv, client, progress)
         self._keep(fit, matrix, examples, settings, {"classes": classes_found(fit.outcomes, y)})
         return self

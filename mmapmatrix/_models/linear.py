@@ -118,7 +118,7 @@ class LinearModel(LinearPredictor):
         if client is not None:
             require_client(client)
         matrix = opened(matrix)
-        examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight)
+        examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight).in_order_of_texts()
         view, spec = examples.view, examples.spec
         if not len(view):
             report_skipped(view, spec.targets, 0, "the fit")
@@ -129,7 +129,7 @@ class LinearModel(LinearPredictor):
         with blas_threads_for(min(len(view), spec.width)):
             line, rows = self._fit_by_shape(examples, folding, alphas, client, progress)
         self._keep(line, spec, rows, len(view) - rows)
-        self._readers = readers_of(matrix)
+        self._readers, self._places = readers_of(matrix), examples.places_of_codes()
         if alphas is not None:
             self._warn_of_edge(line)
         return self

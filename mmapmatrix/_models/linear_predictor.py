@@ -12,7 +12,7 @@ from mmapmatrix._base.checks import checked_progress
 from mmapmatrix._load.features import Spec
 from mmapmatrix._models.design import CodedEncoder, CodedRows, Design
 from mmapmatrix._models.estimator import Regressor
-from mmapmatrix._models.examples import Examples, groups_of, outline_of
+from mmapmatrix._models.examples import Examples, ReorderedSpec, groups_of, outline_of
 from mmapmatrix._view.weights import GIVEN_WEIGHTS
 
 
@@ -26,7 +26,7 @@ class LinearPredictor(Regressor):
 
     coef_: Floats
     coef_names_: tuple[str, ...]
-    """The features, with "name=category" for each category of a categorical one."""
+    """The features, with "name=category" for each category of a categorical one, in the order of their texts."""
     intercept_: Any
     alpha_: float
 
@@ -38,6 +38,8 @@ class LinearPredictor(Regressor):
     """Whether the model was fitted with an intercept. `fit_intercept` may have been set anew since."""
     _weight_column: str | None = None
     """The column that weighted the fit, or the name that weights given as values took."""
+    _places: Indices | None = None
+    """`ReorderedSpec.places`, unless the training matrix's codes were in the order of the categories."""
 
     @property
     def stderr_(self) -> Floats:
@@ -139,6 +141,10 @@ class LinearPredictor(Regressor):
             return "a penalty biases the coefficients, so they have no standard errors; fit with alpha=0"
         return "this model was saved by a release that kept no standard errors; fit it again"
 
+    def _fitted_spec(self) -> Spec:
+        spec = super()._fitted_spec()
+        return spec if self._places is None else ReorderedSpec.of(spec, self._places)
+
     def _encoder(self, examples: Examples) -> CodedEncoder:
         return CodedEncoder(examples.view, examples.spec)
 
@@ -179,6 +185,8 @@ class LinearPredictor(Regressor):
 
     def _arrays(self) -> dict[str, Array]:
         arrays = {"coef": np.atleast_2d(self.coef_), "intercept": np.atleast_1d(self.intercept_)}
+        if self._places is not None:
+            arrays["places"] = self._places
         if self._standard_errors is not None:
             arrays |= {
                 "stderr": self._standard_errors,
@@ -196,9 +204,18 @@ class LinearPredictor(Regressor):
         self.coef_ = np.ascontiguousarray(arrays["coef"]).reshape(*outputs, spec.width)
         self.intercept_ = arrays["intercept"].reshape(outputs)[()]
         self.coef_names_, self._standard_errors = spec.input_names, None
+        self._places = _checked_places(arrays["places"], spec) if "places" in arrays else None
         if "stderr" in arrays:
             self._standard_errors = arrays["stderr"].reshape(rows, 1 + spec.width)
             self._freedom = int(arrays["freedom"])
             self._has_intercept = bool(arrays.get("has_intercept", self.fit_intercept))
         if "weight_column" in arrays:
             self._weight_column = arrays["weight_column"].tobytes().decode(errors="surrogatepass")
+
+
+def _checked_places(places: Array, spec: Spec) -> Indices:
+    counts = [len(spec.categories[name]) for name in spec.categorical.values()]
+    for own, count in zip(np.split(places, np.cumsum(counts)[:-1]), counts, strict=True):
+        if not np.array_equal(np.sort(own), np.arange(count)):
+            raise ValueError("the places of the codes are not those of the categories")
+    return places.astype(np.int64)

@@ -243,6 +243,15 @@ def as_released(model):
     return repr(model).replace(" embedding_size=0,", "")
 
 
+def in_order_of_codes(model, matrix):
+    """`coef_` as the releases laid it out, found by `coef_names_`."""
+    inputs = [
+        [f"{name}={text}" for text in matrix.categories[name]] if name in matrix.categories else [name]
+        for name in model.feature_names_in_
+    ]
+    return model.coef_[..., [model.coef_names_.index(name) for names in inputs for name in names]].tolist()
+
+
 def training():
     def dataset():
         train = MatrixDataset("homes.npy", target="price", standardize=True, fill_missing="mean")
@@ -252,7 +261,7 @@ def training():
         model.fit("homes.npy", **columns)
         model.predict("homes.npy", out="out.csv", overwrite=True)
         header = Path("out.csv").read_text().partition("\n")[0].replace("predicted_", "")  # as the releases named them
-        learned = model.coef_.tolist() if hasattr(model, "coef_") else model.loss_curve_
+        learned = in_order_of_codes(model, mm.open("homes.npy")) if hasattr(model, "coef_") else model.loss_curve_
         return [as_released(model), header, learned, model.predict("offers.npy").tolist(), model.score("offers.npy")]
 
     cases = {

@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 from tests.matrices import write_matrix
 
-KINDS = ("a", "b", "c", "rare", "absent")
+KINDS = ("a", "b", "c", "rare", "without rows")
 
 
 @dataclass
@@ -46,9 +46,10 @@ class Problem:
         """The matrix, and the arguments to fit it with."""
         columns = {f"x{at}": column for at, column in enumerate(self.numbers.T)}
         targets = {f"y{at}": column for at, column in enumerate(self.targets.T)}
-        others = {"kind": self.codes, "w": self.weights, "day": np.arange(len(self.targets)) // 4}
+        backwards = None if self.codes is None else len(KINDS) - 1 - self.codes  # a model goes by the texts
+        others = {"kind": backwards, "w": self.weights, "day": np.arange(len(self.targets)) // 4}
         columns |= targets | {name: values for name, values in others.items() if values is not None}
-        categories = {} if self.codes is None else {"kind": KINDS}
+        categories = {} if self.codes is None else {"kind": KINDS[::-1]}
         matrix = write_matrix(path, np.column_stack([*columns.values()]), list(columns), categories=categories)
         return matrix, {
             "target": list(targets),

@@ -173,7 +173,7 @@ def test_categories_are_one_hot(stored, alpha, fit_intercept):
     codes[::11, 0] = np.nan
     one_hot = np.hstack([np.where(np.isnan(code), np.nan, code == range(3)) for code in np.hsplit(codes, 2)])
     inputs = np.hstack([np.where(np.isnan(one_hot), np.nanmean(one_hot, axis=0), one_hot), x])
-    matrix = stored(codes, x, y, categories={"0": ("u", "v", "w", "absent"), "1": ("p", "q", "r")})
+    matrix = stored(codes, x, y, categories={"0": ("u", "v", "w", "zero rows"), "1": ("p", "q", "r")})
     model = LinearRegressor(alpha, fit_intercept).fit(matrix, target=-1)
     peer = Ridge(alpha or 1e-7, fit_intercept=fit_intercept).fit(inputs, y)
     np.testing.assert_allclose(model.predict(matrix), peer.predict(inputs), atol=1e-5)
