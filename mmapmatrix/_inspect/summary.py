@@ -40,7 +40,7 @@ class ColumnSummary:
     """The values of STATISTICS, or one remark for a column that has none."""
     histogram: tuple[int, ...]
     ends: tuple[str, str] = "", ""
-    """The lowest and highest value in the histogram, with an arrowhead where the sample has outliers beyond."""
+    """The lowest and highest value in the histogram, with an arrowhead where outliers lie beyond."""
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,11 @@ class Summary(Heading):
                 name, missing, ("no values" if self.stats_are_exact else "no values in the sample",), ()
             )
         measures = tuple(number(getattr(stats, measure)[at], digits=5) for measure in STATISTICS)
-        return ColumnSummary(name, missing, measures, *_bulk_histogram(self.sample[:, at]))
+        sample, extremes = self.sample[:, at], np.array([stats.min[at], stats.max[at]])
+        if self.stats_are_exact and len(sample) < self.shape[0]:  # so that the bars reach them, or point to them
+            is_exact = np.isinf(extremes) | (abs(extremes) < 2**53)
+            sample = np.append(sample, extremes[is_exact].astype(sample.dtype))
+        return ColumnSummary(name, missing, measures, *_bulk_histogram(sample))
 
 
 def _bulk_histogram(sample: Array) -> tuple[tuple[int, ...], tuple[str, str]]:

@@ -125,6 +125,8 @@ class Survey:
             return Extent.of(series.low, series.high)
         if series.quantity.categories:
             return Extent.of(0, len(series.quantity.categories) - 1)
+        low: float
+        high: float
         if series.is_row_numbers and direction(view) and len(view):
             low, high = sorted([row_number(view, 0), row_number(view, len(view) - 1)])
         else:
@@ -220,7 +222,7 @@ def category_bins(series: Series) -> Bins:
 
 def _round_up(least: Fraction) -> Fraction:
     """The next number that is 1, 2 or 5 times a power of ten."""
-    power = Fraction(10) ** math.floor(math.log10(max(least, 1e-300)))
+    power: Fraction = Fraction(10) ** math.floor(math.log10(max(float(least), 1e-300)))
     return next((step * power for step in (1, 2, 5) if step * power >= least), 10 * power)
 
 

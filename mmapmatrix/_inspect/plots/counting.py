@@ -5,6 +5,7 @@ A raster has a *layer* for each colour of `hue` and a last one for the rows whos
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from mmapmatrix._view.reduce import Run, reduce, shown_if_long
 from mmapmatrix._view.view import View
 
 _EMPTY_SPAN = np.inf, -np.inf, 0, 0, 0
+_MOMENT_BYTES = 80  # for each bin of a run: the kernel's sums, the moments, and the arrays between the two
 
 
 @dataclass(frozen=True)
@@ -103,10 +105,10 @@ class Scan:
         """
         x, *ys = self._series
         scale, shape = scale_of(x, across), (len(ys), self._layers, across.count + FURTHER)
-        totalling, everywhere = (
-            Totalling("std", [""], SideType(np.dtype(float)), False, False),
-            np.arange(np.prod(shape)),
-        )
+        run_bytes = _MOMENT_BYTES * math.prod(shape)
+        require_memory(4 * run_bytes, "a plot with so many bins", "ask for fewer")
+        totalling = Totalling("std", [""], SideType(np.dtype(float)), False, False)
+        everywhere = np.arange(math.prod(shape))
 
         def measure(run: Run) -> Floats:
             (values, hue), sums = self._read(run), np.zeros((*shape, 4))
@@ -121,7 +123,7 @@ class Scan:
             totalling.merge(earlier, everywhere, later)
             return earlier
 
-        totals = reduce(self._view, measure, merge, "plotting", progress=shown_if_long(self._view, passes=2))
+        totals = reduce(self._view, measure, merge, "plotting", **self._options(run_bytes))
         count, mean, squares = totals[..., 0].T.reshape(3, *shape)
         deviation = np.sqrt(squares / np.maximum(count - 1, 1))
         return count, np.where(count > 0, mean, np.nan), np.where(count > 1, deviation, np.nan)
@@ -143,8 +145,11 @@ class Scan:
             draw(raster, *self._read(run))
             return raster
 
-        options = {"run_bytes": blank.nbytes + config().scan_bytes, "progress": shown_if_long(self._view, passes=2)}
+        options = self._options(blank.nbytes)
         return reduce(self._view, lambda run: add(blank.copy(), run), merge, "plotting", add=add, **options)
+
+    def _options(self, raster_bytes: int) -> dict[str, Any]:
+        return {"run_bytes": raster_bytes + config().scan_bytes, "progress": shown_if_long(self._view, passes=2)}
 
 
 def placed(series: Series, values: Array) -> Array:

@@ -88,7 +88,7 @@ def name_ticks(axis: Any, names: Sequence[str], most: int, first: int = 0) -> No
     """Label the ticks with up to `most` of the names, which stand at `first`, `first` + 1, ..."""
     places = np.unique(np.linspace(0, len(names) - 1, min(len(names), most)).round().astype(int))
     labels = [shortened(names[place], 24) for place in places]
-    room = 10 * axis.axes.bbox.width / axis.axes.figure.dpi  # in characters
+    room = 13 * axis.axes.bbox.width / axis.axes.figure.dpi  # in characters
     is_slanted = axis.axis_name == "x" and (max(map(len, labels), default=0) + 0.5) * len(labels) > room
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
     axis.set_ticks(places + first, labels, fontsize=8, **AS_TEXT, **slant)
@@ -113,6 +113,7 @@ def note_beside(axis: Any, notes: Sequence[str]) -> None:
     if not notes:
         return
     text, style = f"not drawn: {'; '.join(notes)}", {"color": ORANGE, "fontsize": 8, **AS_TEXT}
+    place: dict[str, Any]
     if axis.axis_name == "x":
         place = {"xy": (0.5, 0), "xytext": (0, -3), "ha": "center", "va": "top"}
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -51,11 +52,19 @@ def overview(cells: Cells, shape: tuple[int, int], axes: Any) -> Figure:
         tight = {"frameon": False, "borderpad": 0, "borderaxespad": 0, "handlelength": 1}
         bar.ax.legend(handles=[patch], loc="upper left", bbox_to_anchor=(0, -0.05), **tight)
     name_ticks(axes.xaxis, cells.names, NAMED_TICKS)
-    labels = cells.label_texts() if None in cells.sides else [f"{number:,}" for number in cells.numbers.tolist()]
-    name_ticks(axes.yaxis, labels, 9)
+    name_ticks(axes.yaxis, _row_names(cells), 9)
     axes.set_ylabel(shortened(cells.schema.index_name or "row", 40), **AS_TEXT)
     set_title(axes, _coverage(cells.values.shape, shape))
     return figure_of(axes)
+
+
+def _row_names(cells: Cells) -> list[str]:
+    """Times go by the clocks of their zone, as on other axes. With its offset they would be too long to show whole."""
+    if None not in cells.sides:
+        return [f"{number:,}" for number in cells.numbers.tolist()]
+    if cells.sides[None].dtype.kind != "M":
+        return cells.label_texts()
+    return [re.sub(r"(?<=\d)T(.*?)([+-].*)?$", r" \1", text) for text in cells.label_texts()]
 
 
 def draw_correlations(matrix: Floats, names: Sequence[str], rows: int, shape: tuple[int, int], axes: Any) -> Figure:

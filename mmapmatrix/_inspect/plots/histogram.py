@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 MOST_CATEGORIES = 8
 _ACROSS = 4
 _GAP, _APART_WIDTH = 0.07, 0.035  # as shares of the bins' whole width
-_HEADROOM = 1.4  # over the tallest bar, for the words about those apart
+_WORDS_INCHES, _MOST_HEADROOM = 0.45, 1.4  # over the tallest bar, for the words about those apart
 _LOG_FLOOR = 0.6  # of a log axis of counts, so that a count of 1 shows
 
 
@@ -122,11 +122,12 @@ def _draw_bins(axes: Any, bars: Bars, edges: Floats, colours: Sequence[Any], is_
         if is_alone:
             axes.stairs(counts, edges, fill=True, color=colour)
         elif counts.any():
-            tint = colour, 0.36 / len(bars.counts)
+            tint = colour, 0.16 / len(bars.counts)
             axes.stairs(counts, edges, fill=True, facecolor=tint, edgecolor=colour, linewidth=1.3)
     sides = [side for side in ((bars.below, -1), (bars.above, 1)) if side[0].count]
     # The bars that stand apart have no place on the scale, so no tick may seem to give their values.
-    axis = bars.axis or Bins(Quantity(bars.name), Fraction(edges[0]), Fraction(edges[-1]), 1)
+    is_whole = bool((np.diff(edges) == 1).all() and edges[0] % 1 == 0.5)  # each bar stands over its number
+    axis = bars.axis or Bins(Quantity(bars.name, is_whole), Fraction(edges[0]), Fraction(edges[-1]), 1)
     if axis.origin and not bars.axis:
         number_ticks(axes.xaxis)
     else:
@@ -137,17 +138,20 @@ def _draw_bins(axes: Any, bars: Bars, edges: Floats, colours: Sequence[Any], is_
     note_beside(axes.xaxis, [not_positive(bars.unloggable)] * bool(bars.unloggable))
 
     tallest = max(int(bars.counts.max()), 1)
+    headroom = min(1 + _WORDS_INCHES * axes.figure.dpi / axes.bbox.height, _MOST_HEADROOM) if sides else 1.05
     for apart, outwards in sides:
-        _draw_apart(axes, axis, float(axis.origin) * (not bars.axis), apart, outwards, tallest)
+        _draw_apart(axes, axis, float(axis.origin) * (not bars.axis), apart, outwards, tallest, headroom)
     if is_log:
-        axes.set_ylim(_LOG_FLOOR, _LOG_FLOOR * (tallest / _LOG_FLOOR) ** (_HEADROOM if sides else 1.05))
+        axes.set_ylim(_LOG_FLOOR, _LOG_FLOOR * (tallest / _LOG_FLOOR) ** headroom)
         make_log(axes.yaxis)
     elif sides:
-        axes.set_ylim(0, _HEADROOM * tallest)
+        axes.set_ylim(0, headroom * tallest)
     number_ticks(axes.yaxis, is_integer=True, within=(0, 1.1 * tallest) if sides else None)
 
 
-def _draw_apart(axes: Any, axis: Bins, shift: float, apart: Apart, outwards: int, tallest: int) -> None:
+def _draw_apart(
+    axes: Any, axis: Bins, shift: float, apart: Apart, outwards: int, tallest: int, headroom: float
+) -> None:
     """A bar to scale. As most are too low to compare, an arrowhead above it grows with the digits of the count."""
     shares = (outwards > 0) + outwards * np.array([_GAP / 3, _GAP - _APART_WIDTH / 2, _GAP, _GAP + _APART_WIDTH / 2])
     line, inner, middle, outer = axis.at(shares) + shift
@@ -159,7 +163,7 @@ def _draw_apart(axes: Any, axis: Bins, shift: float, apart: Apart, outwards: int
     lifted = library("transforms").offset_copy(axes.transData, axes.figure.figure, y=2 + size / 2, units="points")
     arrow = {"marker": "<" if outwards < 0 else ">", "markersize": size, "mew": 0, "color": ORANGE, "clip_on": False}
     axes.plot([middle], [height], transform=lifted, scalex=False, scaley=False, **arrow)
-    axes.axvline(line, ymax=1 / _HEADROOM, color=GREY, lw=0.8, ls=":")
+    axes.axvline(line, ymax=1 / headroom, color=GREY, lw=0.8, ls=":")
     side, across = ("left", 0.02) if outwards < 0 else ("right", 0.98)
     farthest = None if apart.farthest is None else axis.quantity.spell(apart.farthest)
     text = beyond(apart.count, outwards, farthest).replace(", ", ",\n")

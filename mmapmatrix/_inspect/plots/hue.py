@@ -10,26 +10,21 @@ from mmapmatrix._inspect.plots.binning import table_scale
 from mmapmatrix._inspect.plots.counting import Hue, commonest
 from mmapmatrix._inspect.plots.figures import PALETTE, Colouring, library
 from mmapmatrix._inspect.plots.series import ROW_NUMBERS, Series, axis_named, read_series
+from mmapmatrix._inspect.plots.texts import text_categories
 from mmapmatrix._inspect.preview import spread_rows
-from mmapmatrix._table.side_columns import kind_in_words
 from mmapmatrix._view.groupby import grouped
 from mmapmatrix._view.view import View
 
 _MOST_NUMBERS = 31  # the days of a month
 _LONGEST_TABLE = 1 << 12
 _SAMPLED_ROWS, _SAMPLED_RUNS, _SAMPLE_BUDGET = 2048, 64, 16 << 20
-_GROUP_THEM = "make a column of a few groups with m.assign"
 
 
 def hue_named(view: View, key: Any) -> Hue | None:
     if key is None:
         return None
-    if view.place_or_side(key, "hue") is None and (dtype := view.side(key).dtype).kind not in "biuf":
-        instead = f"take a part of them, such as {quoted(f'{key}.month')}" if dtype.kind == "M" else _GROUP_THEM
-        raise TypeError(
-            f"hue takes categories or few numbers, and {quoted(key)} holds {kind_in_words(dtype)}; {instead}"
-        )
-    series = axis_named(view, key)
+    is_text = view.place_or_side(key, "hue") is None and view.side(key).dtype.hasobject
+    series = text_categories(view, key) if is_text else axis_named(view, key)
     return _of_numbers(view, series) if series.places is None else _of_categories(view, series)
 
 
@@ -47,17 +42,15 @@ def _of_categories(view: View, series: Series) -> Hue:
 
 
 def _of_numbers(view: View, series: Series) -> Hue:
-    """A colour for each value. Many values get the colours of a ramp, in their order."""
+    """A colour for each number or time. Many values get the colours of a ramp, in their order."""
     name = series.quantity.name
     # A sample refuses most columns with too many values, before they are all kept in a table.
     (sample,) = read_series(view.select(spread_rows(view, _SAMPLED_ROWS, _SAMPLED_RUNS, _SAMPLE_BUDGET)), [series])
-    _require_few(name, np.unique(sample[sample == sample]))
-    keys = grouped(view, [name], "count", None, None).index
-    values = np.array(keys.tolist(), series.dtype)
-    _require_few(name, values)
+    _require_few(series, np.unique(sample[sample == sample]), spare=bool(series.quantity.nanoseconds))  # NaT
+    values, labels = _distinct(view, series)
+    _require_few(series, values)
     if not len(values):
         raise ValueError(f"there is nothing to colour by: all the values of {quoted(name)} are missing")
-    labels = list(map(str, keys)) if keys.dtype.kind == "b" else [number(it, None).replace("-", "−") for it in values]
     count = len(labels)
     ramp = library().colormaps["turbo"](np.linspace(0.08, 0.92, count))
     colouring = Colouring(name, labels, PALETTE if count < len(PALETTE) else ramp.tolist())
@@ -69,7 +62,24 @@ def _of_numbers(view: View, series: Series) -> Hue:
     return Hue(series, table_scale(ROW_NUMBERS, 0, np.arange(count + 1), count), colouring, values)
 
 
-def _require_few(name: str, values: Array) -> None:
-    if len(values) > _MOST_NUMBERS:
-        takes = f"hue takes categories or up to {_MOST_NUMBERS} different numbers"
-        raise ValueError(f"{takes}, and {quoted(name)} has more; {_GROUP_THEM}")
+def _distinct(view: View, series: Series) -> tuple[Array, list[str]]:
+    """The values that occur, rising and as `read_series` gives them, and their labels."""
+    keys = grouped(view, [series.side or series.quantity.name], "count", None, None).index
+    if keys.dtype.kind == "M":
+        assert series.side_type is not None
+        times = np.unique(keys.tz_localize(None).to_numpy().astype(series.side_type.dtype))
+        return times.astype(np.int64), np.datetime_as_string(times, "auto").tolist()
+    values = np.array((keys / np.timedelta64(1, "s") if keys.dtype.kind == "m" else keys).tolist(), series.dtype)
+    if keys.dtype.kind == "b":
+        return values, list(map(str, keys))
+    return values, [number(value, None).replace("-", "−") for value in values]
+
+
+def _require_few(series: Series, values: Array, spare: int = 0) -> None:
+    if len(values) > _MOST_NUMBERS + spare:
+        name, instead = series.quantity.name, "make a column of a few groups with m.assign"
+        if series.quantity.nanoseconds:
+            month = name.removesuffix(".date") + ".month"
+            instead = f"take a part of the times, such as {quoted(month)}"
+        takes = f"hue takes categories or up to {_MOST_NUMBERS} different values"
+        raise ValueError(f"{takes}, and {quoted(name)} has more; {instead}")

@@ -82,11 +82,11 @@ def plot_lines(
             for bands in layers
             for band, colour in zip(bands, colours, strict=False)
         ]
-        marks = _draw_marks(panel, across, [band for bands in layers for band in bands], is_log)
+        marks = _draw_marks(panel, across, [band for bands in layers for band in bands])
+        if is_log and "−∞" in marks:  # which stands for all that has no logarithm
+            marks[not_positive(int(spans[own, ..., 3].sum()))] = marks.pop("−∞")
         finish_panel(panel, across, ys[own], is_log, bool((spans[own, ..., 0] < np.inf).any()))
         legend_above(panel, [*(handles if len(layers) > 1 else ()), *marks.items()])
-        if is_log and (unloggable := int(spans[own, ..., 3].sum())):
-            note_beside(panel.yaxis, [not_positive(unloggable)])
     note_beside(axes[-1].xaxis, [not_positive(scan.unloggable[0])] * bool(scan.unloggable[0]))
     set_title(axes[0], rows_drawn(drawn, len(view)) + remark, loc="left")
     if hue:
@@ -127,12 +127,18 @@ def _band(quantity: Quantity, spans: Floats) -> Band:
     return Band(quantity, low, high, marks)
 
 
+def joined(is_used: Mask, least_gap: float, *arrays: Floats) -> list[Floats]:
+    """The used bins of each array, with a NaN to break the line at each step over `least_gap` times the median."""
+    used = np.flatnonzero(is_used)
+    steps = np.diff(used)
+    gaps = 1 + np.flatnonzero(steps > least_gap * (np.median(steps) if len(steps) else 1))
+    return [np.insert(each[used], gaps, np.nan) for each in arrays]
+
+
 def _draw_band(axes: Any, x: Bins, line: Band, colour: Any, opacity: float) -> Any:
     # Bins without a row are left out, so that the line joins its neighbours. One with only NaN breaks it.
-    used = np.flatnonzero(~np.isnan(line.high) | np.any(line.marks, axis=0))
-    steps = np.diff(used)
-    gaps = 1 + np.flatnonzero(steps > _LEAST_GAP_IN_STEPS * (np.median(steps) if len(steps) else 1))
-    at, low, high = (np.insert(each[used], gaps, np.nan) for each in (x.centres, line.low, line.high))
+    is_used = ~np.isnan(line.high) | np.any(line.marks, axis=0)
+    at, low, high = joined(is_used, _LEAST_GAP_IN_STEPS, x.centres, line.low, line.high)
 
     (top,) = axes.plot(at, high, color=colour, linewidth=0.9, label=shortened(line.quantity.name, 40))
     colour = top.get_color()
@@ -146,13 +152,12 @@ def _draw_band(axes: Any, x: Bins, line: Band, colour: Any, opacity: float) -> A
     return top
 
 
-def _draw_marks(axes: Any, x: Bins, lines: Sequence[Band], is_log: bool) -> dict[str, Any]:
+def _draw_marks(axes: Any, x: Bins, lines: Sequence[Band]) -> dict[str, Any]:
     """Mark the NaNs and infinities, which have no height, on the frame."""
     handles, places = {}, np.any([line.marks for line in lines], axis=0)
     for (name, (marker, height)), is_marked in zip(_MARKS.items(), places, strict=True):
         if is_marked.any():
             at = x.centres[is_marked]
             style = {"marker": marker, "mew": 1.5, "linestyle": "", "color": ORANGE, "clip_on": False, "zorder": 3}
-            name = "≤ 0" if is_log and name == "−∞" else name
             (handles[name],) = axes.plot(at, np.full(len(at), height), transform=axes.get_xaxis_transform(), **style)
     return handles

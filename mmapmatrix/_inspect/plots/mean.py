@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmapmatrix._base import Floats, counted, quoted
+from mmapmatrix._base import Floats, Mask, counted, quoted
 from mmapmatrix._base.wording import shortened
 from mmapmatrix._inspect.plots.binning import FURTHER, Survey, left_out, round_bins, rows_in_range
 from mmapmatrix._inspect.plots.counting import Hue, Scan, commonest
@@ -28,7 +29,7 @@ from mmapmatrix._inspect.plots.figures import (
     set_title,
     tidy,
 )
-from mmapmatrix._inspect.plots.line import finish_panel
+from mmapmatrix._inspect.plots.line import finish_panel, joined
 from mmapmatrix._inspect.plots.series import Series
 from mmapmatrix._view.view import View
 
@@ -36,9 +37,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _INCHES = 7.5, 4.2
-_BINS = 60  # the minutes of an hour get one each
+_BINS, _BINS_OF_TIME = 60, 125  # the minutes of an hour get one each, and so do the days of four months
 _FEW_ROWS = 30
+_LEAST_GAP_IN_STEPS = 3
 _MOST_BANDS = 4  # more bands would hide each other, and the means
+_WIDEST_SPREAD = 3  # times the median; one absurd value widens its bin's band so much that the means would look flat
+_OUTLINE = {"linestyle": (0, (2, 2)), "linewidth": 0.9, "alpha": 0.75}
+_TIME_UNITS = {"day": 86_400, "hour": 3600, "minute": 60}  # in seconds
 
 
 def plot_means(
@@ -51,9 +56,11 @@ def plot_means(
         remark = f", the {len(x.quantity.categories):,} commonest of {present:,} categories"
         remark *= present > len(x.quantity.categories)
     ((x, extent),) = [(x, None)] if x.quantity.categories else Survey(shown, [x]).bulks()
-    across, scan = round_bins(x, extent, _BINS, bins), Scan(shown, [x, *ys], hue)
+    most = _BINS_OF_TIME if x.quantity.nanoseconds else _BINS
+    across, scan = round_bins(x, extent, most, bins), Scan(shown, [x, *ys], hue)
     all_counts, *moments = scan.moments(across)
     counts, means, deviations = (each[:, : scan.coloured, :-FURTHER] for each in (all_counts, *moments))
+    deviations[_are_shares(counts, means, deviations)] = np.nan  # a share's spread follows from it, and would hide it
     is_hidden = (means <= 0) & is_log
     means = np.where(is_hidden, np.nan, means).clip(-LARGEST_DRAWN, LARGEST_DRAWN)
 
@@ -62,24 +69,28 @@ def plot_means(
     for at, panel in enumerate(axes):
         own = range(at, at + 1) if len(axes) > 1 else range(len(ys))
         curves = [(it, layer) for it in own for layer in np.flatnonzero(counts[it].any(axis=1)).tolist()]
-        has_spread, handles = len(curves) <= _MOST_BANDS or bool(x.quantity.categories), []
+        has_room, handles = len(curves) <= _MOST_BANDS or bool(x.quantity.categories), []
+        spreads = deviations if has_room else np.full_like(deviations, np.nan)
         for place, curve in enumerate(curves):
-            spread = deviations[curve] if has_spread else np.full(across.count, np.nan)
-            line = _draw_curve(
-                panel, across, counts[curve], means[curve], spread, colours[curve[1]], place, len(curves)
-            )
+            bins_of_curve = _places(across, place, len(curves)), counts[curve], means[curve], spreads[curve]
+            places, rows_at, heights, spread = joined(counts[curve] > 0, _LEAST_GAP_IN_STEPS, *bins_of_curve)
+            line = _draw_means(panel, across, places, rows_at, heights, colours[curve[1]], len(curves))
+            _draw_spread(panel, across, places, heights, spread, line.get_color(), len(curves))
             line.set_label(shortened(hue.colouring.labels[curve[1]] if hue else ys[curve[0]].quantity.name, 40))
             handles += [(ys[curve[0]].quantity.name, line)] * (len(own) > 1)
-        _finish(panel, across, [ys[it] for it in own], is_log, means[own])
-        has_few = bool(((counts[own] < _FEW_ROWS) & ~np.isnan(means[own])).any())
-        legend_above(panel, [*handles, *_key(across, has_spread, has_few)] if not at else [])
+        _finish(panel, across, [ys[it] for it in own], is_log, means[own], spreads[own])
+        if not at:
+            has_few = bool(((counts < _FEW_ROWS) & ~np.isnan(means)).any())
+            legend_above(panel, [*handles, *_key(across, len(curves), not np.isnan(spreads).all(), has_few)])
         if hidden := int(is_hidden[own].sum()):
             rows = counted(int(counts[own][is_hidden[own]].sum()), "row")
             note_beside(panel.yaxis, [f"{counted(hidden, 'mean')} ≤ 0, of {rows}"])
 
     note_beside(axes[-1].xaxis, left_out(x, extent, all_counts.sum(axis=1).max(axis=0).astype(int), scan.unloggable[0]))
     drawn = sorted(np.where(is_hidden, 0, counts).sum(axis=(1, 2)).astype(int).tolist())
-    title = f"{drawn[0]:,} to " * (drawn[0] < drawn[-1]) + rows_drawn(drawn[-1], len(view)) + remark
+    title = (
+        f"{drawn[0]:,} to " * (drawn[0] < drawn[-1]) + rows_drawn(drawn[-1], len(view)) + remark + _bin_width(across)
+    )
     set_title(axes[0], title, loc="left", pad=18)
     if hue:
         hue.colouring.add_legend(axes[0], counts.any(axis=(0, 2)), is_own)
@@ -101,42 +112,78 @@ def _averaged(y: Series) -> Series:
     return replace(y, quantity=Quantity(f"share of {name} = {texts[1]}" if texts else f"mean {name}"))
 
 
-def _draw_curve(
-    axes: Any, x: Bins, counts: Floats, means: Floats, spread: Floats, colour: Any, place: int, curves: int
-) -> Any:
-    """One of so many curves. Categories are not joined by a line, and their colours stand side by side."""
-    is_joined, at = not x.quantity.categories, x.centres
-    at = at if is_joined else at + (place - (curves - 1) / 2) * min(0.7 / curves, 0.18)
-    size = 3.5 if is_joined or curves > _MOST_BANDS else 5
-    low, high = np.clip([means - spread, means + spread], -LARGEST_DRAWN, LARGEST_DRAWN)
+def _are_shares(counts: Floats, means: Floats, deviations: Floats) -> Mask:
+    """Which series hold only zeros and ones. Such values equal their squares, so each bin's two means agree."""
+    with np.errstate(all="ignore"):
+        squares = means**2 + np.where(counts > 1, deviations**2 * (counts - 1) / counts, 0)
+        are_shares: Mask = ((counts == 0) | (abs(squares - means) <= 1e-9 * means)).all(axis=(1, 2))
+    return are_shares
+
+
+def _bin_width(x: Bins) -> str:
+    """The end of the title, where a dot stands for more than one value of x."""
+    quantity, width = x.quantity, (x.high - x.low) / x.count
+    if quantity.categories or quantity.is_log or x.count == 1:
+        return ""
+    if not quantity.nanoseconds:
+        return "" if quantity.is_integer and width == 1 else f", in bins of {quantity.spell(float(width))}"
+    seconds = width * quantity.nanoseconds / 10**9
+    unit, length = next((it for it in _TIME_UNITS.items() if seconds >= it[1]), ("second", 1))
+    return f", in bins of {float(seconds / length):,.4g} {unit}{'s' * (seconds != length)}"
+
+
+def _places(x: Bins, place: int, curves: int) -> Floats:
+    """Where the dots of one of so many curves are along x. Over a category, they stand side by side."""
+    return x.centres + (place - (curves - 1) / 2) * min(0.7 / curves, 0.18) * bool(x.quantity.categories)
+
+
+def _draw_means(axes: Any, x: Bins, at: Floats, counts: Floats, means: Floats, colour: Any, curves: int) -> Any:
+    is_joined, is_few = not x.quantity.categories, counts < _FEW_ROWS
+    size = (2.5 if x.count > _BINS else 3.5) if is_joined or curves > _MOST_BANDS else 5
     (line,) = axes.plot(at, means, "o-" if is_joined else "o", color=colour, linewidth=1.4, markersize=size, zorder=3)
-    colour, is_few = line.get_color(), counts < _FEW_ROWS
-    hollow = {"mec": colour, "mfc": axes.get_facecolor(), "markersize": size + 0.5, "zorder": 4}
-    axes.plot(at[is_few], means[is_few], "o", color=colour, **hollow)
-    if is_joined:
-        axes.fill_between(at, low, high, color=colour, alpha=0.22 / curves**0.6, linewidth=0)
-        is_blank = np.isnan(np.pad(high, 1, constant_values=np.nan))
-        low = np.where(is_blank[:-2] & is_blank[2:], low, np.nan)  # a band of one point would not show
-    has_bar = ~np.isnan(low)
-    axes.vlines(at[has_bar], low[has_bar], high[has_bar], color=colour, alpha=0.4, linewidth=size / 2)
+    hollow = {"mfc": axes.get_facecolor(), "markersize": size + 0.5, "zorder": 4}
+    axes.plot(at[is_few], means[is_few], "o", color=line.get_color(), **hollow)
     return line
 
 
-def _finish(axes: Any, x: Bins, ys: Sequence[Series], is_log: bool, means: Floats) -> None:
-    has_values = not np.isnan(means).all()
-    finish_panel(axes, x, ys, is_log, has_values)
+def _draw_spread(axes: Any, x: Bins, at: Floats, means: Floats, spread: Floats, colour: Any, curves: int) -> None:
+    """Bars over categories, and otherwise a band. Several bands get only outlines, as their tints would mix to mud.
+
+    The axes' limits stay as they were, for `_finish` to choose.
+    """
+    limits = axes.dataLim.get_points().copy()
+    low, high = np.clip([means - spread, means + spread], -LARGEST_DRAWN, LARGEST_DRAWN)
+    has_bar = ~np.isnan(low)
+    if not x.quantity.categories:
+        if curves == 1:
+            axes.fill_between(at, low, high, color=colour, alpha=0.22, linewidth=0)
+        else:
+            axes.plot(at, low, at, high, color=colour, **_OUTLINE)
+        is_blank = np.pad(~has_bar, 1, constant_values=True)
+        has_bar &= is_blank[:-2] & is_blank[2:]  # a band of one point would not show
+    axes.vlines(at[has_bar], low[has_bar], high[has_bar], color=colour, alpha=0.45, linewidth=2)
+    axes.dataLim.set_points(limits)
+
+
+def _finish(axes: Any, x: Bins, ys: Sequence[Series], is_log: bool, means: Floats, spreads: Floats) -> None:
+    if (has_spread := np.isfinite(means + spreads)).any():
+        reach = max(_WIDEST_SPREAD * np.median(spreads[has_spread]), (np.nanmax(means) - np.nanmin(means)) / 2)
+        lowest = np.nanmin(means) / 3 if is_log else np.nanmin(means) - reach
+        ends = np.array([(means - spreads)[has_spread].min(), (means + spreads)[has_spread].max()])
+        ends = ends.clip(max(lowest, -LARGEST_DRAWN), min(np.nanmax(means) + reach, LARGEST_DRAWN))
+        axes.update_datalim([(0, end) for end in ends], updatex=False)
+    axes.autoscale_view()
+    finish_panel(axes, x, ys, is_log, not np.isnan(means).all())
     axes.grid(axis="y", color=GREY, alpha=0.25, linewidth=0.6)
     axes.set_axisbelow(True)
-    if is_log and has_values and ys[0].low is None:  # a band that nears zero would stretch the axis for nothing
-        axes.set_ylim(bottom=max(axes.get_ylim()[0], np.nanmin(means) / 3))
-    if all(y.places is not None for y in ys) and not (is_log or ys[0].is_bounded):  # a share is from 0 to 1
-        axes.set_ylim(np.clip(axes.get_ylim(), -0.02, 1.02))
 
 
-def _key(x: Bins, has_spread: bool, has_few: bool) -> list[tuple[str, Any]]:
+def _key(x: Bins, curves: int, has_spread: bool, has_few: bool) -> list[tuple[str, Any]]:
     """What the band and the hollow dots mean."""
-    line = library("lines").Line2D
-    bar = line([], [], color=GREY, alpha=0.6, linestyle="", marker="|", markersize=9, mew=2.5)
-    band = bar if x.quantity.categories else library("patches").Patch(color=GREY, alpha=0.3, linewidth=0)
-    hollow = line([], [], color=GREY, linestyle="", marker="o", markersize=4.5, mfc="none")
+    line = partial(library("lines").Line2D, [], [], color=GREY)
+    if x.quantity.categories:
+        band = line(alpha=0.6, linestyle="", marker="|", markersize=9, mew=2)
+    else:
+        band = line(**_OUTLINE) if curves > 1 else library("patches").Patch(color=GREY, alpha=0.3, linewidth=0)
+    hollow = line(linestyle="", marker="o", markersize=4.5, mfc="none")
     return [("± 1 standard deviation", band)] * has_spread + [(f"under {_FEW_ROWS} rows", hollow)] * has_few

@@ -16,6 +16,7 @@ from mmapmatrix._inspect.plots.line import plot_lines
 from mmapmatrix._inspect.plots.mean import plot_means
 from mmapmatrix._inspect.plots.scatter import plot_scatter
 from mmapmatrix._inspect.plots.series import Series, axis_named, is_pair
+from mmapmatrix._inspect.plots.texts import axis_or_texts
 from mmapmatrix._inspect.preview import Preview, sampled_rows, spread_columns
 from mmapmatrix._store.rows import is_scalar
 from mmapmatrix._view import correlation
@@ -66,9 +67,8 @@ def plot(view: View, kind: str, ax: Any, **options: Any) -> "Figure":
     if not isinstance(kind, str) or kind not in _KINDS:
         raise ValueError(f"a plot is 'overview', 'hist' or 'corr', or else 'line', 'scatter' or 'mean', not {kind!r}")
     draw, takes = _KINDS[kind]
-    for name in (
-        name for name, value in options.items() if value is not None and value is not False and name not in takes
-    ):
+    given = [name for name, value in options.items() if value is not None and value is not False]
+    for name in (name for name in given if name not in takes):
         others = either([repr(other) for other, (_, names) in _KINDS.items() if name in names])
         how = "name them as x" if "x" in takes else "use m.select(columns=[...]).plot(...)"
         advice = f"; to draw some columns, {how}" if name in ("x", "y") else ""
@@ -84,7 +84,7 @@ def plot(view: View, kind: str, ax: Any, **options: Any) -> "Figure":
 
 def _line(view: View, request: PlotArguments) -> "Figure":
     logs, others = request.log_axes("y"), ""
-    x = _axis(view, request.x, request.ranges[0], "x" in logs)
+    x = _axis(axis_named(view, request.x), request.ranges[0], "x" in logs)
     keys = request.y
     if keys is None:
         count = len(request.axes) if len(request.axes) > 1 else _LINES
@@ -102,7 +102,8 @@ def _mean(view: View, request: PlotArguments) -> "Figure":
     if request.y is None:
         raise TypeError("a plot of means needs its columns: m.plot('mean', x=..., y=...)")
     logs, bins = request.log_axes("y"), _bin_count(request.bins, _MOST_BARS)
-    x, ys = _axis(view, request.x, request.ranges[0], "x" in logs), _heights(view, request.y, request, "mean")
+    ys = _heights(view, request.y, request, "mean")
+    x = _axis(axis_or_texts(view, request.x), request.ranges[0], "x" in logs)
     return plot_means(view, x, ys, hue_named(view, request.hue), "y" in logs, bins, request.axes)
 
 
@@ -125,10 +126,10 @@ def _scatter(view: View, request: PlotArguments) -> "Figure":
         if request.x is not None or view.shape[1] != 2:
             raise TypeError("a scatter plot needs its columns: m.plot('scatter', x=..., y=...)")
         keys = 0, 1
-    series = [axis_named(view, key) for key in keys]
+    series = [axis_or_texts(view, key) for key in keys]
     amounts = (name for name, it in zip("xy", series, strict=True) if it.holds_numbers and not it.is_row_numbers)
     logs = request.log_axes("".join(amounts) or "y")
-    x, y = (_axis(view, keys[at], request.ranges[at], name in logs) for at, name in enumerate("xy"))
+    x, y = (_axis(series[at], request.ranges[at], name in logs) for at, name in enumerate("xy"))
     given = request.bins if is_pair(request.bins) else (request.bins, request.bins)
     bins = [_bin_count(each) for each in given]
     return plot_scatter(view, x, y, hue_named(view, request.hue), bins, axes)
@@ -161,7 +162,8 @@ def _hist(view: View, request: PlotArguments) -> "Figure":
     if len(shown) < len(view):
         title = caveat = f"{len(shown):,} rows sampled from {len(view):,}"
         others += "\nx=[columns] counts every row"
-    return draw_histograms(histograms, title + others, caveat, request.axes, hue and hue.colouring, "y" in logs)
+    colouring = hue.colouring if hue else None
+    return draw_histograms(histograms, title + others, caveat, request.axes, colouring, "y" in logs)
 
 
 def _corr(view: View, request: PlotArguments) -> "Figure":
@@ -178,11 +180,11 @@ def _several(view: View, keys: Any, name: str) -> list[Series]:
     keys = [keys] if is_scalar(keys) or not hasattr(keys, "__len__") else keys
     if not 0 < len(keys) <= _MOST_PANELS:
         raise ValueError(f"{name} takes from 1 to {_MOST_PANELS} columns, not {len(keys):,}")
-    return [axis_named(view, key) for key in keys]
+    return [axis_or_texts(view, key) for key in keys]
 
 
-def _axis(view: View, key: Any, ends: Any, is_log: bool) -> Series:
-    series = axis_named(view, key).within(ends)
+def _axis(series: Series, ends: Any, is_log: bool) -> Series:
+    series = series.within(ends)
     return series.logged() if is_log else series
 
 

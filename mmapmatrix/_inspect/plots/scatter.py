@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from mmapmatrix._base import Array, Indices, Mask
 from mmapmatrix._inspect.plots.binning import ABOVE, BELOW, FURTHER, Extent, Survey, bins_for, left_out, rows_in_range
 from mmapmatrix._inspect.plots.counting import Hue, Scan, commonest
 from mmapmatrix._inspect.plots.figures import (
+    NAMED_TICKS,
     ORANGE,
     Bins,
     figure_of,
@@ -35,7 +38,9 @@ _SQUARE_PIXELS = 2  # so that no square is lost when the picture is saved a litt
 _BESIDE_COLOUR_BAR = 0.8  # the share of the user's axes that is left
 _NEIGHBOURHOOD, _FEW_NEIGHBOURS = 11, 3
 _DOT_POINTS = 3.2
-_FAINTEST = 0.4  # the opacity of a coloured square with one row
+_SPARSE = 0.4  # the share of the squares around a used one that are used too, below which every one gets a dot
+_CORNER_ANGLES = {(0, 0): 135, (0, 1): 45, (1, 0): 225, (1, 1): 315}  # of an arrowhead, by right and top
+_FAINTEST = 0.55  # the opacity of a coloured square with one row
 _MARGIN = 0.025
 
 Bulks = Sequence[tuple[Series, Extent | None]]
@@ -58,10 +63,9 @@ def plot_scatter(view: View, x: Series, y: Series, hue: Hue | None, given: Seque
     if not counted or any(extent and any(extent.is_trimmed) for _, extent in survey.bulks()):
         counted = count(bulks := survey.bulks(), None)
     (across, down), everything, scan = counted
+    counted_across, counted_down = across, down
 
-    counts = everything[: scan.coloured]
-    outliers = _outliers(counts.sum(axis=0), across, down, bulks)
-    counts = counts[:, :-FURTHER, :-FURTHER]
+    counts = everything[: scan.coloured, :-FURTHER, :-FURTHER]
     if not given[0]:
         across, counts = _by_whole_numbers(across, counts, axis=2)
     if not given[1]:
@@ -72,8 +76,7 @@ def plot_scatter(view: View, x: Series, y: Series, hue: Hue | None, given: Seque
         axes = new_figure(*_INCHES).subplots()
         axes.spines[["top", "right"]].set_visible(False)
     _draw_density(axes, across, down, counts, hue)
-    for marker, places in outliers.items():
-        _mark_outliers(axes, marker, places, across, down)
+    _mark_outliers(axes, everything[: scan.coloured].sum(axis=0), counted_across, counted_down, bulks)
     if hue:
         hue.colouring.add_legend(axes, counts.any(axis=(1, 2)), is_own)
     totals = everything.sum(axis=(0, 1)), everything.sum(axis=(0, 2))
@@ -85,7 +88,7 @@ def plot_scatter(view: View, x: Series, y: Series, hue: Hue | None, given: Seque
         title += (
             f"; the rest are missing or {'out of range' if x.is_bounded or y.is_bounded or any(notes) else 'infinite'}"
         )
-    set_title(axes, title, loc="left")
+    set_title(axes, title, loc="left", pad=9)
     return figure_of(axes)
 
 
@@ -96,32 +99,21 @@ def _squares_for(axes: Any) -> tuple[int, int]:
     return max(int(width / _SQUARE_PIXELS), 1), max(int(height / _SQUARE_PIXELS), 1)
 
 
-def _outliers(counts: Indices, across: Bins, down: Bins, bulks: Bulks) -> dict[str, Array]:
-    """For each side of the frame, by its marker: where trimmed rows lie beyond it, as the other axis's coordinates.
-
-    A row beyond two sides is at their corner.
-    """
-    (left, right), (bottom, top) = (extent.is_trimmed if extent else (False, False) for _, extent in bulks)
-
-    def places(line: Indices, bins: Bins, low: bool, high: bool) -> Array:
-        ends = np.array(bins.limits(_MARGIN))[[low and line[BELOW] > 0, high and line[ABOVE] > 0]]
-        return np.append(bins.centres[line[:-FURTHER] > 0], ends)
-
-    sides = {
-        "<": (left, counts[:, BELOW], down, bottom, top),
-        ">": (right, counts[:, ABOVE], down, bottom, top),
-        "v": (bottom, counts[BELOW], across, left, right),
-        "^": (top, counts[ABOVE], across, left, right),
-    }
-    return {marker: places(*side[1:]) for marker, side in sides.items() if side[0]}
-
-
-def _mark_outliers(axes: Any, marker: str, places: Array, across: Bins, down: Bins) -> None:
-    """Arrowheads on the frame, which point to where the rows are."""
-    is_upright = marker in "<>"
-    frame = np.full(len(places), (across if is_upright else down).limits(_MARGIN)[marker in ">^"])
-    style = {"marker": marker, "markersize": 5, "mew": 0, "linestyle": "", "color": ORANGE, "clip_on": False}
-    axes.plot(*((frame, places) if is_upright else (places, frame)), scalex=False, scaley=False, zorder=3, **style)
+def _mark_outliers(axes: Any, counts: Indices, across: Bins, down: Bins, bulks: Bulks) -> None:
+    """Arrowheads on the frame, which point to where the trimmed rows are. `counts` has the further bins too."""
+    style = {"markersize": 5, "mew": 0, "linestyle": "", "color": ORANGE, "clip_on": False, "zorder": 3}
+    mark = partial(axes.plot, scalex=False, scaley=False, **style)
+    x_ends, y_ends = ([end for end in (0, 1) if extent and extent.is_trimmed[end]] for _, extent in bulks)
+    x_frame, y_frame, beyond = axes.get_xlim(), axes.get_ylim(), (BELOW, ABOVE)
+    for end in x_ends:
+        heights = down.centres[counts[:-FURTHER, beyond[end]] > 0]
+        mark(np.full(len(heights), x_frame[end]), heights, marker="<>"[end])
+    for end in y_ends:
+        places = across.centres[counts[beyond[end], :-FURTHER] > 0]
+        mark(places, np.full(len(places), y_frame[end]), marker="v^"[end])
+    for right, top in product(x_ends, y_ends):
+        if counts[beyond[top], beyond[right]]:
+            mark([x_frame[right]], [y_frame[top]], marker=(3, 0, _CORNER_ANGLES[right, top]), markersize=9)
 
 
 def _by_whole_numbers(bins: Bins, counts: Indices, axis: int) -> tuple[Bins, Indices]:
@@ -156,7 +148,9 @@ def _draw_density(axes: Any, x: Bins, y: Bins, layers: Indices, hue: Hue | None)
         style = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
         image = axes.imshow(cells, extent=(*x.limits(0), *y.limits(0)), **style, **shading)
     # A lone square is too small to notice, and yet such are the rows that people look for. So each gets a dot.
-    rows, columns = np.nonzero(_lonely(counts > 0))
+    rows, columns = np.nonzero(_needing_dots(counts > 0))
+    fullest_last = np.argsort(counts[rows, columns], kind="stable")
+    rows, columns = rows[fullest_last], columns[fullest_last]
     if min(axes.bbox.width / x.count, axes.bbox.height / y.count) < 2 * _SQUARE_PIXELS:
         dots = cells[rows, columns, :3] if hue else counts[rows, columns]
         axes.scatter(x.centres[columns], y.centres[rows], _DOT_POINTS**2, dots, lw=0, **shading)
@@ -164,6 +158,9 @@ def _draw_density(axes: Any, x: Bins, y: Bins, layers: Indices, hue: Hue | None)
         bar = axes.figure.colorbar(image, ax=axes, label="rows", shrink=0.7, aspect=24)
         number_ticks(bar.ax.yaxis, is_integer=True)
         bar.minorticks_off()
+    for bins, rule in (x, axes.axvline), (y, axes.axhline):
+        for edge in bins.edges[1:-1] if 0 < len(bins.quantity.categories) <= NAMED_TICKS else ():
+            rule(edge, color=axes.get_facecolor(), linewidth=min(40 / bins.count, 8))
     x.label(axes.xaxis)
     y.label(axes.yaxis)
     axes.set(xlim=x.limits(_MARGIN), ylim=y.limits(_MARGIN))
@@ -176,9 +173,16 @@ def _colours_for(axes: Any) -> Any:
     return colours.ListedColormap(library().colormaps["viridis"](np.linspace(0.45 if is_dark else 0.1, 1, 256)))
 
 
-def _lonely(is_used: Mask) -> Mask:
-    near = np.pad(is_used, _NEIGHBOURHOOD // 2).astype(np.int8)
-    for axis in (0, 1):
-        near = sliding_window_view(near, _NEIGHBOURHOOD, axis).sum(axis=-1, dtype=np.int8)
-    is_lonely: Mask = is_used & (near <= 1 + _FEW_NEIGHBOURS)
+def _needing_dots(is_used: Mask) -> Mask:
+    """The squares that have hardly a neighbour, or all if few touch, as with few rows or rounded values."""
+    if is_used.any() and (_used_around(is_used, 3)[is_used].mean() - 1) / 8 < _SPARSE:
+        return is_used
+    is_lonely: Mask = is_used & (_used_around(is_used, _NEIGHBOURHOOD) <= 1 + _FEW_NEIGHBOURS)
     return is_lonely
+
+
+def _used_around(is_used: Mask, side: int) -> Array:
+    near = np.pad(is_used, side // 2).astype(np.int8)
+    for axis in (0, 1):
+        near = sliding_window_view(near, side, axis).sum(axis=-1, dtype=np.int8)
+    return near

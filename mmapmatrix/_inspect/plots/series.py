@@ -14,6 +14,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, Floats, Indices, quoted
 from mmapmatrix._inspect.plots.figures import LARGEST_DRAWN, Quantity
+from mmapmatrix._table.keys import KeyTable
 from mmapmatrix._table.side_columns import SideType
 from mmapmatrix._table.times import local_times
 from mmapmatrix._view.column_scans import kernel_dtype
@@ -38,6 +39,8 @@ class Series:
     """At which ends the user's range is infinite, so that no outlier is trimmed there."""
     places: Indices | None = None
     """For categories, the place of each code on the axis, or -1 for one that is left out."""
+    codes: KeyTable | None = None
+    """For a side column of text, the table that gives each text its code."""
 
     @property
     def is_row_numbers(self) -> bool:
@@ -172,7 +175,10 @@ def read_series(run: View, series: Sequence[Series], unloggable: Indices | None 
     def read(each: Series) -> Array:
         if each.column is not None:
             return values[each.column]
-        return _on_an_axis(run.side(each.side)) if each.side else row_numbers(run)
+        if not each.side:
+            return row_numbers(run)
+        side = run.side(each.side)
+        return _on_an_axis(side) if each.codes is None else each.codes.find([side._read()])
 
     found = list(map(read, series))
     for at in (at for at, each in enumerate(series) if each.quantity.is_log):

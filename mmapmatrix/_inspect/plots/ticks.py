@@ -36,7 +36,13 @@ class Numbers(ticker.Formatter):
         if not 0 < step < np.inf:
             return list(map(self, values))
         decimals = 2 - int(np.floor(np.log10(step)))  # beyond these is only the noise of adding up steps
-        return [spelled(round(float(value), decimals), self._grouping) for value in values]
+        texts = [spelled(round(float(value), decimals), self._grouping) for value in values]
+        if any("e" in text for text in texts) or not np.allclose(np.diff(values), np.diff(values)[0], 1e-3, 0):
+            return texts
+        # Even steps get equally many decimals, so that their points line up.
+        parts = [text.partition(".") for text in texts]
+        length = max(len(fraction) for _, _, fraction in parts)
+        return [f"{whole}.{fraction:0<{length}}" for whole, _, fraction in parts] if length else texts
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle as matplotlib's nearest, so that a pickled figure names nothing of ours."""
@@ -82,6 +88,8 @@ class RoomyTicks(ticker.Locator):
         return ticks[ticks == ticks.round()] if self._is_integer else ticks
 
     def nonsingular(self, v0: float, v1: float) -> Any:
+        if v0 == v1 and 20 < abs(v0) < 1e12 and not self._is_log:  # matplotlib's 5% would hide which number it is
+            return v0 - 1, v1 + 1
         plain = ticker.LogLocator() if self._is_log else ticker.AutoLocator()
         plain.set_axis(self.axis)
         return plain.nonsingular(v0, v1)
