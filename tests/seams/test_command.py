@@ -42,7 +42,7 @@ def test_a_weighted_fit_on_the_past_and_its_predictions(files, output):
     is_past, inputs = frame.index <= last, pd.get_dummies(frame[[*NUMBERS, "state"]]).to_numpy(float)
     expected = Ridge(3).fit(inputs[is_past], frame["load"][is_past], frame["trust"][is_past]).predict(inputs)
     written = pd.read_parquet("load.parquet")
-    np.testing.assert_allclose(written["load"], expected, rtol=1e-9)
+    np.testing.assert_allclose(written["predicted_load"], expected, rtol=1e-9)
     assert written.index.tolist() == frame.index.tolist()
     assert written[["meter", "state"]].to_numpy().tolist() == frame[["meter", "state"]].to_numpy().tolist()
 

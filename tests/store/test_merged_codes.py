@@ -83,6 +83,7 @@ def write(path, texts, dtype):
 @pytest.mark.parametrize(("dtype", "limit"), [("int8", 128), ("float16", 2049)])
 def test_more_categories_than_the_dtype_holds(tmp_path, dtype, limit):
     first = write(tmp_path / "a.npy", [str(number) for number in range(limit - 1)], dtype)
-    assert mm.open([first, write(tmp_path / "b.npy", ["x"], dtype)])[-1][0] == limit - 1
+    last = str(limit - 2)
+    assert mm.open([first, write(tmp_path / "b.npy", [last, "x"], dtype)])[-1][0] == limit - 1
     with pytest.raises(mm.FormatError, match=f"{limit + 1:,} categories in 'c' together, too many for {dtype}"):
-        mm.open([first, write(tmp_path / "c.npy", ["x", "y"], dtype)])
+        mm.open([first, write(tmp_path / "c.npy", [last, "x", "y"], dtype)])
