@@ -206,6 +206,7 @@ def test_very_many_columns_stay_readable(tmp_path, monkeypatch):
     assert narrower.shape == (30, 2000)
 
 
+@pytest.mark.slow
 def test_all_of_87_columns_show_and_a_hundred_thousand_stay_small(tmp_path):
     profile = saved(tmp_path, np.random.default_rng(0).normal(size=(30, 87))).profile()
     assert re.findall(r"<tr><th>(\d+)</th>", profile._repr_html_()) == list(map(str, range(87)))

@@ -41,8 +41,8 @@ _LINE_LENGTH = 100
 class Sort(NamedTuple):
     column: str
     is_descending: bool
-    count: int
-    """The most rows that are put in order."""
+    most_rows: int
+    """How many of the first rows are put in order."""
 
 
 @dataclass(frozen=True)
@@ -107,9 +107,9 @@ class Arrangement:
 
     def sort_more(self) -> Answer:
         sort = self._rows.choice.sort
-        if self._scan or sort is None or sort.count >= len(self._rows.passing):
+        if self._scan or sort is None or sort.most_rows >= len(self._rows.passing):
             return self.wait()
-        return self._choose(replace(self._rows.choice, sort=sort._replace(count=sort.count * _GROWTH)))
+        return self._choose(replace(self._rows.choice, sort=sort._replace(most_rows=sort.most_rows * _GROWTH)))
 
     def hide(self, column: str) -> Answer:
         if shown_width(self.view) == 1:
@@ -221,7 +221,7 @@ class _Scan:
             if sort is None:
                 return Rows(self.choice, passing, passing)
             self.doing, self.progress = "Sorting", 0.0
-            return Rows(self.choice, passing, extreme_rows(passing, sort.count, sort.column, sort.is_descending))
+            return Rows(self.choice, passing, extreme_rows(passing, sort.most_rows, sort.column, sort.is_descending))
 
     def _report(self, doing: str, done: int, total: int | None) -> None:
         if self.is_stopped:

@@ -99,6 +99,7 @@ def _spelled(bound: Any) -> str:
 
 def _bound(view: View, name: str, text: str) -> Any:
     kind = kind_of(view, name)
+    bound: Any
     try:
         if kind == "times":
             bound, is_missing = text, np.isnat(as_time(text, view.side(name)._labels.type))
