@@ -146,7 +146,8 @@ class Network(Regressor):
     def _embeddings(self) -> Embeddings | None:
         if (arrays := self.embeddings_) is None:
             return None
-        layout, has_gaps = Layout.of(self._spec), arrays["has_gaps"].astype(bool)
+        layout = Layout.of(self._spec)
+        has_gaps = arrays["has_gaps"].astype(bool).reshape(len(layout.numeric))
         bins = Bins(self._spec, arrays["edges"], self._means[layout.numeric], has_gaps)
         return Embeddings(bins, arrays["number_embeddings"], arrays["category_embeddings"], level_starts(layout))
 

@@ -143,15 +143,16 @@ class Placing:
             numbers, places = features.index_select(1, self._numeric), self._places.take(codes + self._firsts)
         if features.device.type == "cpu":
             return torch.from_numpy(self._bins.places(numbers.numpy())), places
-        return self.searched(numbers), places
+        return searched_places(numbers, self._edges, self._missing), places
 
-    def searched(self, numbers: Tensor) -> Tensor:
-        """`Bins.places` on any device."""
-        values = numbers.T.double().contiguous()
-        bins = (torch.searchsorted(self._edges, values) - 1).clamp_(0, self._edges.shape[1] - 2)
-        low, high = self._edges.gather(1, bins), self._edges.gather(1, bins + 1)
-        places = bins.float() + ((values - low) / (high - low)).clamp_(min=0).float()
-        return torch.where(values.isnan(), self._missing.unsqueeze(1), places).T
+
+def searched_places(numbers: Tensor, edges: Tensor, missing: Tensor) -> Tensor:
+    """`Bins.places` on any device."""
+    values = numbers.T.double().contiguous()
+    bins = (torch.searchsorted(edges, values) - 1).clamp_(0, edges.shape[1] - 2)
+    low, high = edges.gather(1, bins), edges.gather(1, bins + 1)
+    places = bins.float() + ((values - low) / (high - low)).clamp_(min=0).float()
+    return torch.where(values.isnan(), missing.unsqueeze(1), places).T
 
 
 def _weighted(target_count: int, features: Tensor, outcomes: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from mmapmatrix._base import Array, Floats, counted, listed, quoted, require_memory
+from mmapmatrix._base import Array, Floats, config, counted, listed, quoted, require_memory
 from mmapmatrix._load.encoder import Encoder, Role, roles_of
 from mmapmatrix._load.features import require_some_weight
 from mmapmatrix._models.examples import Examples, report_skipped, require_few_categories, require_real
@@ -46,10 +46,9 @@ if TYPE_CHECKING:
 _BYTES_A_WEIGHT = 28  # with its gradient, Adam's two moments, its average, the best so far, and DDP's copy
 _BYTES_A_SPARSE_WEIGHT = 16  # with the best so far, the next best, and the squares
 _MOST_PLACES = 1 << 24  # of one feature, since a place is a float32
-_STEPS_A_ROUND = 2048
 _VALIDATION_BATCH = 1024
-_VALIDATION_RUNS, _ROWS_A_RUN = 1024, 256
-_HELD_VALIDATION_CELLS = 1 << 23
+_ROWS_A_RUN = 256
+_HELD_VALIDATION_CELLS = 1 << 23  # so few are placed once, and then kept on the device
 
 
 @dataclass(frozen=True)
@@ -106,22 +105,22 @@ def fit_network(
     size = size if settings.batch_size == "auto" else settings.batch_size
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):  # the caller's own random numbers stay as they were
         torch.default_generator.manual_seed(settings.random_state)
-        bins, binning = None, {}
-        if has_embeddings:
-            network, bins, binning = _embedding_network(settings, rows.examples, measures, scaling, units, size, place)
-        else:
-            network = Layers([spec.width, *units])
+        network, bins, binning = (
+            _embedding_network(settings, rows.examples, measures, scaling, units, size, place)
+            if has_embeddings
+            else (Layers([spec.width, *units]), None, {})
+        )
     if rows.shares is not None:  # a rare class then takes no steps to become rare
         network.linear[-1].bias.data = torch.from_numpy(np.log(rows.shares).astype(np.float32))
     loss = squared_errors if rows.classes is None else log_losses
-    kind = AveragingTrainer if has_embeddings else Trainer
+    kind: type[Trainer] = AveragingTrainer if has_embeddings else Trainer
     trainer = kind(network, loss, place, settings.learning_rate_init, settings.alpha, size)
 
     feeding = Feeding(scaling, place, bins)
     batches = feeding.batches(rows.examples, rows.classes, size, shuffle=True, seed=settings.random_state)
     rounds, validation = 1, None
     if held_out is not None and validated is not None:
-        rounds = -(-len(batches) // _STEPS_A_ROUND) if has_embeddings else 1
+        rounds = -(-len(batches) // config().network_round_steps) if has_embeddings else 1
         if rounds > 1 and len(sample := _sample(held_out.examples, validated)) < len(held_out.view):
             held_out = held_out.of(sample)
             validated = measure_examples(held_out.examples.encoder(), progress)
@@ -225,10 +224,10 @@ def class_weights(examples: Examples, outcomes: Outcomes, progress: bool | None)
 
 def _sample(examples: Examples, measures: Measures) -> View:
     """Evenly spread runs of the rows that count: enough to steer by, and few enough to read after every round."""
-    view = _rows_that_count(examples, measures)
-    if len(view) <= _VALIDATION_RUNS * _ROWS_A_RUN:
+    view, runs = _rows_that_count(examples, measures), config().network_validation_runs
+    if len(view) <= runs * _ROWS_A_RUN:
         return view
-    firsts = np.arange(_VALIDATION_RUNS) * (len(view) - _ROWS_A_RUN) // (_VALIDATION_RUNS - 1)
+    firsts = np.arange(runs) * (len(view) - _ROWS_A_RUN) // (runs - 1)
     return view.select(np.add.outer(firsts, np.arange(_ROWS_A_RUN)).ravel())
 
 

@@ -21,6 +21,7 @@ from mmapmatrix._view.view import View
 
 _TAILS = np.array([0.001, 0.005])  # so that an outlier does not stretch a whole bin
 _SHARES = np.sort([*np.linspace(0, 1, 49), *_TAILS, *(1 - _TAILS)])
+_FEATURES_AT_FULL_SIZE = 24
 
 
 def find_edges(view: View, spec: Spec) -> Floats:
@@ -75,6 +76,3 @@ class Sizes:
         share = _FEATURES_AT_FULL_SIZE * embedding_size // (len(layout.numeric) + len(layout.features))
         half_of_one_hot = layout.level_count // (2 * len(layout.features) or 1)
         return cls(*(min(max(size, 1), embedding_size) for size in (share, max(share, half_of_one_hot))))
-
-
-_FEATURES_AT_FULL_SIZE = 24

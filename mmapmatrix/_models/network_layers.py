@@ -19,13 +19,17 @@ from torch import Tensor, distributed, nn
 from mmapmatrix._base import Array, Floats, Indices
 from mmapmatrix._native import kernels
 
-T = dict(drop=0.1, z=1.0, rank=1.0, center=0, cat_init=0.1, cat_drop=2.0, many=1000, ada=0.05, step=1.0, cat_scale=1.0, zclip=1e9)
+_DROPOUT = 0.1
+_CATEGORY_SPREAD = 0.1  # of the initial vectors, which is small so that a rare category starts out as an average one
+_ROWS_TO_BE_TRUSTED = 2.0  # a category of so many rows passes for missing half of the time
+_MOST_DENSE_LEVELS = 1000  # of one feature; Adam's step over more vectors would outweigh the batch
+_SPARSE_RATE_FACTOR = 25  # Adagrad's steps shrink and Adam's do not, so they start larger
 
 
 def looked_up(places: Tensor, starts: Tensor, table: Tensor) -> Tensor:
     """Each row's embeddings, end to end. A column's rows of `table` begin at its entry of `starts`."""
     if table.device.type == "cpu":
-        return _NativeLookup.apply(places, starts, table)  # type: ignore[no-any-return,no-untyped-call]
+        return _NativeLookup.apply(places, starts, table)  # type: ignore[no-any-return]
     return interpolated(places, starts, table)
 
 
@@ -38,15 +42,15 @@ def interpolated(places: Tensor, starts: Tensor, table: Tensor) -> Tensor:
 class _NativeLookup(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, places: Tensor, starts: Tensor, table: Tensor) -> Tensor:
-        context.lookup, context.shape = (places.numpy(), starts.numpy()), table.shape
+        context.places, context.starts, context.shape = places.numpy(), starts.numpy(), table.shape
         embeddings = table.new_empty((len(places), places.shape[1] * table.shape[1]))
-        kernels.interpolate(*context.lookup, table.detach().numpy(), embeddings.numpy())
+        kernels.interpolate(context.places, context.starts, table.detach().numpy(), embeddings.numpy())
         return embeddings
 
     @staticmethod
     def backward(context: Any, gradients: Tensor) -> tuple[None, None, Tensor]:
         table = gradients.new_zeros(context.shape)
-        kernels.add_interpolated(*context.lookup, gradients.contiguous().numpy(), table.numpy())
+        kernels.add_interpolated(context.places, context.starts, gradients.contiguous().numpy(), table.numpy())
         return None, None, table
 
 
@@ -60,10 +64,9 @@ class NumberEmbeddings(nn.Module):
         super().__init__()
         count, slots = edges.shape
         bins = np.isfinite(edges).sum(axis=1, keepdims=True) - 1
-        lines = np.zeros((count, slots + 1, 2), np.float32)
-        lines[:, :-1, 0] = T["rank"] * (np.arange(slots) - bins / 2) / np.maximum(bins, 1) * 12**0.5
-        z = (np.where(np.isfinite(edges), edges, means[:, None]) - means[:, None]) / scales[:, None]
-        lines[:, :-1, 1] = T["z"] * z / np.sqrt(1 + (z / T["zclip"]) ** 2)
+        lines = np.zeros((count, slots + 1, 2), np.float32)  # each edge's rank and value, both standardized
+        lines[:, :-1, 0] = (np.arange(slots) - bins / 2) / np.maximum(bins, 1) * 12**0.5
+        lines[:, :-1, 1] = np.where(np.isfinite(edges), edges - means[:, np.newaxis], 0) / scales[:, np.newaxis]
         self.register_buffer("lines", torch.from_numpy(lines))
         self.register_buffer("starts", torch.arange(count + 1, device="cpu") * (slots + 1))
         self.steps = nn.Parameter(torch.zeros(count, slots, size, dtype=torch.float32))
@@ -72,10 +75,7 @@ class NumberEmbeddings(nn.Module):
 
     def table(self) -> Tensor:
         """For each number, the embedding at each edge and then that of a missing value."""
-        sums = self.steps.cumsum(dim=1)
-        if T["center"]:
-            sums = sums - sums.mean(dim=1, keepdim=True)
-        return torch.baddbmm(torch.cat([sums, self.missing], dim=1), self.lines, self.slopes, beta=T["step"])
+        return torch.baddbmm(torch.cat([self.steps.cumsum(dim=1), self.missing], dim=1), self.lines, self.slopes)
 
     def forward(self, places: Tensor) -> Tensor:
         return looked_up(places, self.starts, self.table().flatten(0, 1))
@@ -89,10 +89,10 @@ class CategoryEmbeddings(nn.Module):
     def __init__(self, starts: Indices, size: int) -> None:
         super().__init__()
         self.register_buffer("starts", torch.from_numpy(starts))
-        self.vectors = nn.Parameter(T["cat_init"] * torch.randn(int(starts[-1]), size, dtype=torch.float32))
+        self.vectors = nn.Parameter(_CATEGORY_SPREAD * torch.randn(int(starts[-1]), size, dtype=torch.float32))
 
     def forward(self, places: Tensor) -> Tensor:
-        return looked_up(places, self.starts, self.vectors * T["cat_scale"])
+        return looked_up(places, self.starts, self.vectors)
 
 
 class SparseEmbeddings(nn.Module):
@@ -123,8 +123,8 @@ class SparseEmbeddings(nn.Module):
         if ranks > 1:
             rows, gradients = (_of_all(each, ranks, batch_size * (len(self.starts) - 1)) for each in (rows, gradients))
         self.squares.index_add_(0, rows, gradients.square().mean(dim=1))
-        rates = (self.squares.index_select(0, rows) + T.get("eps", 1e-30)).rsqrt_()
-        self.vectors.index_add_(0, rows, gradients * rates.unsqueeze(1), alpha=-rate * T["ada"] / 2e-3)
+        rates = (self.squares.index_select(0, rows) + 1e-30).rsqrt_()
+        self.vectors.index_add_(0, rows, gradients * rates.unsqueeze(1), alpha=-rate * _SPARSE_RATE_FACTOR)
 
 
 def _of_all(values: Tensor, ranks: int, length: int) -> Tensor:
@@ -156,7 +156,7 @@ class Layers(nn.Module):
 
     def __init__(self, sizes: Sequence[int]) -> None:
         super().__init__()
-        self.linear = nn.ModuleList(nn.Linear(*shape, dtype=torch.float32) for shape in itertools.pairwise(sizes))
+        self.linear: Any = nn.ModuleList(nn.Linear(*shape, dtype=torch.float32) for shape in itertools.pairwise(sizes))
 
     def forward(self, values: Tensor) -> Tensor:
         for at, layer in enumerate(self.linear):
@@ -190,15 +190,16 @@ class EmbeddingNetwork(Layers):
     ) -> None:
         """`counts` has the training rows of each category, and `sizes` the units of each layer."""
         super().__init__([numbers.steps.shape[0] * numbers.steps.shape[2] + (len(starts) - 1) * size, *sizes])
-        many = int((np.diff(starts) > T["many"]).sum())  # the features with most categories come first
+        many = int((np.diff(starts) > _MOST_DENSE_LEVELS).sum())  # the features with most categories come first
         self.numbers = numbers
         self.sparse = SparseEmbeddings(starts[: many + 1], size)
         self.categories = CategoryEmbeddings(starts[many:] - starts[many], size)
         self.register_buffer("starts", torch.from_numpy(starts))
-        self.register_buffer("hiding", torch.from_numpy((T["cat_drop"] / (T["cat_drop"] + counts + 1e-9)).astype(np.float32)))
+        hiding = _ROWS_TO_BE_TRUSTED / (_ROWS_TO_BE_TRUSTED + counts)
+        self.register_buffer("hiding", torch.from_numpy(hiding.astype(np.float32)))
         for part in (numbers, self.categories):
             part.requires_grad_(len(part.starts) > 1)
-        self._noise, self._kept = noise, (noise.pool >= T["drop"]).float() / (1 - T["drop"])
+        self._noise, self._kept = noise, (noise.pool >= _DROPOUT).float() / (1 - _DROPOUT)
 
     @property
     def many(self) -> int:
@@ -219,6 +220,6 @@ class EmbeddingNetwork(Layers):
     def arrays(self) -> dict[str, Array]:
         tables = {
             "number_embeddings": self.numbers.table(),
-            "category_embeddings": torch.cat([self.sparse.vectors, self.categories.vectors * T["cat_scale"]]),
+            "category_embeddings": torch.cat([self.sparse.vectors, self.categories.vectors]),
         }
         return super().arrays() | {name: table.detach().cpu().numpy() for name, table in tables.items()}

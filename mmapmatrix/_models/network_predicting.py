@@ -72,10 +72,10 @@ class Forward:
 
     def _embedded(self, rows: Any) -> Any:
         assert self._embeddings is not None
-        look_up, library = (interpolated, torch) if self._uses_torch else (_looked_up, np)
+        look_up: Callable[..., Any] = interpolated if self._uses_torch else _looked_up
         parts = zip(self._embeddings.places(rows), self._tables, strict=True)
-        found = [look_up(self._moved(places), *table) for places, table in parts if places.shape[1]]  # type: ignore[operator]
-        return library.concatenate(found, axis=1) if len(found) > 1 else found[0]
+        found = [look_up(self._moved(places), *table) for places, table in parts if places.shape[1]]
+        return (torch.hstack if self._uses_torch else np.hstack)(found) if len(found) > 1 else found[0]
 
 
 def uses_torch(device: torch.device) -> bool:

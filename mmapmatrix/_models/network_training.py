@@ -20,8 +20,9 @@ from mmapmatrix._models.network_layers import EmbeddingNetwork, Layers
 Loss = Callable[[Tensor, Tensor], Tensor]
 """Gives a column of losses for each target, from the network's outputs and the targets."""
 
-U = dict(ema=0.005, slow=3, decay=0.0, beta2=0.999, patience=1, edecay=0.0)
-_STEPS_AN_AVERAGING = 4
+_STALE_ROUNDS_A_HALVING = 3
+_AVERAGING_SHARE = 0.005  # of each step's weights in the moving average
+_STEPS_AN_AVERAGING = 4  # neighbouring steps differ too little to be worth a pass over the weights each
 
 
 def squared_errors(outputs: Tensor, targets: Tensor) -> Tensor:
@@ -44,8 +45,8 @@ class Trainer:
         self._loss, self._place, self._batch_size = loss, place, batch_size
         weights = {name: each for name, each in network.named_parameters() if each.requires_grad}
         penalized = [weights.pop(name) for name in list(weights) if name.endswith("weight")]
-        groups = [{"params": penalized, "weight_decay": 2 * alpha / batch_size}, {"params": list(weights.values())}]
-        self._optimizer = torch.optim.Adam(groups, rate, fused=True, betas=(0.9, U["beta2"]))
+        self._optimizer = torch.optim.Adam(penalized, rate, weight_decay=2 * alpha / batch_size, fused=True)
+        self._optimizer.add_param_group({"params": list(weights.values()), "weight_decay": 0})
 
     def train(self, batches: Iterable[Batch], targets: int, advance: Callable[[int], object]) -> Floats:
         totals = self._zeros(targets)
@@ -101,8 +102,6 @@ class AveragingTrainer(Trainer):
         shared = {id(each): each for each in network.buffers()}
         self.result = copy.deepcopy(network, shared).eval()
         self._weights, self._averages = ([p.detach() for p in each.parameters()] for each in (network, self.result))
-        self._e = [network.numbers.steps.detach(), network.categories.vectors.detach()]
-        self._w = [l.weight.detach() for l in network.linear]
         self._steps = 0
 
     def _step(self) -> None:
@@ -113,10 +112,8 @@ class AveragingTrainer(Trainer):
         self._steps += 1
         if self._steps <= _STEPS_AN_AVERAGING or self._steps % _STEPS_AN_AVERAGING == 0:
             # At first the average is of the last tenth of the steps, so that it soon forgets the initial weights.
-            share = min(_STEPS_AN_AVERAGING * max(U["ema"], 10 / self._steps), 1)
+            share = min(_STEPS_AN_AVERAGING * max(_AVERAGING_SHARE, 10 / self._steps), 1)
             torch._foreach_lerp_(self._averages, self._weights, share)
-            torch._foreach_mul_(self._w, 1 - _STEPS_AN_AVERAGING * rate * U["decay"])
-            torch._foreach_mul_(self._e, 1 - _STEPS_AN_AVERAGING * rate * U["edecay"])
 
 
 @dataclass(frozen=True)
@@ -177,8 +174,8 @@ def train(
             stale = 0 if loss < best * (1 - schedule.tol) else stale + 1
             if loss < best or schedule.patience == math.inf:
                 best, history.weights = min(loss, best), trainer.result.arrays()
-            if stale >= schedule.patience * U["patience"]:
+            if stale >= schedule.patience:
                 return history
-            if stale and stale % U["slow"] == 0:
+            if stale and stale % _STALE_ROUNDS_A_HALVING == 0:
                 trainer.halve_learning_rate()
     return history

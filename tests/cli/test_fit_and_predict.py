@@ -4,6 +4,7 @@ from sklearn.metrics import r2_score, root_mean_squared_error
 
 import mmapmatrix as mm
 from mmapmatrix.regress import LinearRegressor
+from mmapmatrix.torch import MLPClassifier
 from tests.matrices import write_matrix
 
 
@@ -56,6 +57,23 @@ def test_fit_then_predict(cli, model):
     np.testing.assert_array_equal(
         np.loadtxt("out.csv", delimiter=",", skiprows=1), np.column_stack([written.index, written])
     )
+
+
+@pytest.mark.parametrize(
+    ("flags", "texts"), [(["mlp"], ("low", "high")), (["mlp-classifier", "--embedding-size", 0], None)], ids=str
+)
+def test_the_network_classifies(cli, flags, texts):
+    x = mm.open("train.npy")[:, :2]
+    is_high = x[:, 0] > 0
+    write_matrix("m.npy", np.column_stack([x, is_high]), ["a", "b", "y"], categories={"y": texts} if texts else None)
+    settings = "--max-iter", 8, "--hidden-layer-sizes", 64, "--device", "cpu"
+    status, out, _ = cli("fit", "m.npy", "--target", "y", "-o", "model", *settings, "--model", *flags)
+    assert status == 0
+    assert min(figures(out, "mlp-classifier")) > 0.85  # the accuracy and the AUC
+    assert cli("predict", "model", "m.npy", "-o", "out.npy")[0] == 0
+    model = MLPClassifier.load("model")
+    assert (set(model.classes_.tolist()), model.embeddings_ is None) == (set(texts or (0, 1)), not texts)
+    np.testing.assert_allclose(mm.open("out.npy"), model.predict_proba("m.npy"), atol=1e-6)
 
 
 def test_columns_are_names_or_positions(cli):

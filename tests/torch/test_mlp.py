@@ -10,7 +10,7 @@ import torch
 
 import mmapmatrix as mm
 from mmapmatrix.regress import LinearRegressor
-from mmapmatrix.torch import MLPRegressor
+from mmapmatrix.torch import MLPClassifier, MLPRegressor
 from tests.matrices import write_matrix
 
 QUICK = {"hidden_layer_sizes": (32, 32), "batch_size": 100, "learning_rate_init": 0.01, "max_iter": 10}
@@ -18,16 +18,18 @@ QUICK = {"hidden_layer_sizes": (32, 32), "batch_size": 100, "learning_rate_init"
 TWO_RANKS = f"""
 import os
 import mmapmatrix as mm
-from mmapmatrix._models import network
-from mmapmatrix.torch import MLPRegressor
+from mmapmatrix._models import network_batches as batches
+from mmapmatrix.torch import MLPClassifier, MLPRegressor
 
-rows, weighted = [], network._weighted
-network._weighted = lambda count, x, y: rows.append(len(x)) or weighted(count, x, y)
+rows, weighted = [], batches._weighted
+batches._weighted = lambda count, x, y: rows.append(len(x)) or weighted(count, x, y)
 matrix = mm.open("curved.npy")
 valid, train = matrix.select(slice(200)), matrix.select(slice(200, None))
 model = MLPRegressor(**{QUICK}).fit(train, target=-1, valid=valid, device="cpu")
 model.save("model-" + os.environ["RANK"])
-assert sum(rows) == model.n_iter_ * (1800 + 200) // 2
+assert sum(rows) == (model.n_iter_ * 1800 + 200) // 2  # the validation rows are read once
+classifier = MLPClassifier(**{QUICK | {"max_iter": 3}}).fit("ids.npy", target=-1, sample_weight=1, device="cpu")
+classifier.save("classifier-" + os.environ["RANK"])
 """
 
 
@@ -130,6 +132,9 @@ def test_bad_settings(curved, settings, message):
 @pytest.mark.slow
 def test_two_ranks_share_the_rows_and_end_with_one_model(curved, tmp_path):
     (tmp_path / "train.py").write_text(TWO_RANKS)
+    codes = np.random.default_rng(0).integers(0, 50, 2011)  # of so many categories that their embeddings are sparse
+    values, texts = np.column_stack([codes * 30, 1 + codes % 2, codes % 3]), tuple(f"id{at}" for at in range(1500))
+    ids = write_matrix(tmp_path / "ids.npy", values.astype(np.float32), categories={"0": texts})
     rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     subprocess.run(
         [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *rendezvous, "train.py"],
@@ -141,3 +146,6 @@ def test_two_ranks_share_the_rows_and_end_with_one_model(curved, tmp_path):
     np.testing.assert_array_equal(first.predict(curved), second.predict(curved))
     assert first.loss_curve_ == second.loss_curve_
     assert first.score(curved) > 0.9
+    first, second = (MLPClassifier.load(tmp_path / f"classifier-{rank}") for rank in range(2))
+    np.testing.assert_array_equal(first.predict_proba(ids), second.predict_proba(ids))
+    assert first.score(ids) > 0.9
