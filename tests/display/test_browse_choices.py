@@ -176,6 +176,13 @@ def test_many_categories_are_listed_in_order_and_searched(browse, tmp_path):
     assert found == {"categories": [["k90", "k90"], ["k900", "k900"]], "hasMore": False}
 
 
+def test_categories_that_look_alike_are_listed_apart(browse, tmp_path):
+    texts = ("Lima", "Lima ", "", "Z\xfcrich", "Zu\u0308rich")
+    page = browse(write_matrix(tmp_path / "m.npy", np.zeros((1, 1)), ["city"], categories={"city": texts}))
+    listed = dict(page.ask("menu", column="city")["categories"])
+    assert [listed[text] for text in texts] == ["Lima", "'Lima '", "''", "Z\xfcrich", r"'Zu\u0308rich'"]
+
+
 def test_the_python_names_the_variable_and_never_another_matrix(browse, table, variables):
     matrix, page = table[0], browse(table[0])
     page.arrange("hide", column="7")

@@ -3,10 +3,12 @@
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from tests.jupyterlab.lab import PATIENCE_SECONDS, notebook_in
+import mmapmatrix as mm
+from tests.jupyterlab.lab import PATIENCE_SECONDS
 from tests.matrices import write_matrix
 
 ROWS, HUGE_ROWS = 5000, 25_000_000_000
@@ -17,26 +19,40 @@ VALUES = np.random.default_rng(0).normal(size=(ROWS, len(NAMES))).astype("float3
 VALUES[:, 1] = np.arange(ROWS) % 3
 VALUES[1, :2] = np.nan
 READINGS = "mm.open('readings.npy')"
+TRIPS = pd.DataFrame(
+    {
+        "id": [f"T{row * 7919:08x}" for row in range(200)],
+        "pickup": pd.date_range("2024-01-01", periods=200, freq="7h"),
+        "fare": np.arange(200) * 37 % 200 / 4,
+        "card": 2**60 + np.arange(200),
+        "note": ["=1+1", "007", *(f"note {row}" for row in range(2, 200))],
+    }
+)
+CUT_SHORT = """cells => cells.filter(cell => {
+  const text = document.createRange(), style = getComputedStyle(cell);
+  text.selectNodeContents(cell);
+  const padding = ["paddingLeft", "paddingRight", "borderRightWidth"].map(side => parseFloat(style[side]));
+  return text.getBoundingClientRect().width > padding.reduce((room, side) => room - side, cell.offsetWidth);
+}).map(cell => cell.textContent)"""
+LATE_MENU = """
+import os, time
+def late_menu(column, menu=browser._arrangement.menu):
+    while not os.path.exists("go on"):
+        time.sleep(0.05)
+    return menu(column)
+browser._arrangement.menu = late_menu
+"""
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lab")
+@pytest.fixture(scope="module", autouse=True)
+def files(folder):
     write_matrix(folder / "readings.npy", VALUES, NAMES, index=TIMES, categories={NAMES[1]: KINDS})
     huge = np.lib.format.open_memmap(folder / "huge.npy", "w+", "int64", (HUGE_ROWS, 5))
     huge[-1], huge[12_345_678_901] = 2**63 - 1 - np.arange(5), 7
     np.save(folder / "wide.npy", np.arange(3_000_000, dtype="int32").reshape(3, -1))
-    with notebook_in(folder) as notebook:
-        yield notebook
+    mm.convert(TRIPS, folder / "trips.npy")
+    yield
     (folder / "huge.npy").unlink()
-
-
-@pytest.fixture
-def notebook(lab):
-    lab.errors.clear()
-    yield lab
-    assert lab.hosts <= {"127.0.0.1", None}  # a blob has no host
-    assert lab.errors == []
 
 
 def checked_rows(notebook):
@@ -135,6 +151,16 @@ def test_a_long_search_shows_its_progress_and_stops(notebook):
     notebook.run("grid.config = usual")
 
 
+def test_a_late_answer_ends_the_note_on_waiting(notebook, folder):
+    notebook.browse(READINGS)
+    notebook.evaluate(f"exec({LATE_MENU!r}, globals())")
+    notebook.grid.get_by_role("columnheader", name="level").click()
+    expect(notebook.status).to_contain_text("Waiting for the kernel")
+    (folder / "go on").touch()
+    expect(notebook.menu).to_be_visible()
+    expect(notebook.status).to_contain_text("Row 0 (")
+
+
 def test_it_opens_at_a_cell_and_the_boxes_keep_their_labels(notebook):
     notebook.browse(READINGS, "3000, 'sensor 50'")
     expect(notebook.status).to_contain_text(f"Row 3,000 (2024-05-05T00:00:00), sensor 50: {VALUES[3000, 52]!s}")
@@ -184,6 +210,34 @@ def test_the_menus_filter_sort_and_hide_and_the_python_gives_that_view(notebook)
     notebook.output.get_by_role("button", name="Undo all").click()
     assert notebook.lines_after()[0][2] == "level"
     assert checked_rows(notebook) == list(range(16))
+
+
+def test_side_and_assigned_columns_stand_in_their_place_and_have_menus(notebook):
+    header, first, *_ = notebook.browse("mm.open('trips.npy').assign(tip=lambda r: r['fare'] / 2)")
+    assert header == ["row", *TRIPS, "tip"]
+    assert first == ["0", "T00000000", "2024-01-01T00:00:00", "0", str(2**60), "=1+1", "0"]
+    assert notebook.grid.locator(".mm-line > div").evaluate_all(CUT_SHORT) == []
+    notebook.grid.get_by_role("rowheader").first.click()
+    notebook.page.keyboard.press("Shift+ArrowDown")
+    notebook.page.keyboard.press("Control+c")
+    expect(notebook.status).to_have_text("Copied 10 cells.")
+    assert [line.split("\t")[3] for line in notebook.clipboard().splitlines()] == ["'=1+1", "007"]
+
+    menu = notebook.open_menu("pickup")
+    menu.get_by_label("From").fill("2024-01-10")
+    menu.get_by_label("Before").fill("2024-02")
+    menu.get_by_role("button", name="Filter").click()
+    notebook.lines_after(*(chips := ["2024-01-10 ≤ pickup < 2024-02"]))
+    notebook.open_menu("tip").get_by_role("button", name="Sort largest first").click()
+    notebook.lines_after(*(chips := [*chips, "sorted by tip, descending"]))
+    notebook.open_menu("note").get_by_role("button", name="Hide column").click()
+    header, *lines = notebook.lines_after(*chips, "note hidden")
+    kept = TRIPS.query("'2024-01-10' <= pickup < '2024-02-01'").sort_values("fare", ascending=False)
+    assert header[2:] == ["pickup", "fare", "card", "tip"]
+    assert [(line[1], int(line[4]), 2 * float(line[5])) for line in lines] == list(
+        kept[["id", "card", "fare"]].head(16).itertuples(index=False)
+    )
+    assert notebook.evaluate("eval(browser.code).row_numbers().tolist()") == kept.index.tolist()
 
 
 def test_the_keyboard_alone_sorts_filters_and_leaves_an_empty_view(notebook):

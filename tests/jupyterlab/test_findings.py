@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.jupyterlab.lab import notebook_in
 from tests.matrices import write_matrix
 
 ROWS = 5000
@@ -14,23 +13,12 @@ VALUES = np.random.default_rng(0).normal(size=(ROWS, len(NAMES))).astype("float3
 VALUES[4321, -2], VALUES[2000:2500, 40] = 123456, np.nan
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lab")
-    write_matrix(folder / "readings.npy", VALUES, NAMES, index=TIMES)
+@pytest.fixture(scope="module", autouse=True)
+def files(folder):
+    write_matrix(folder / "faults.npy", VALUES, NAMES, index=TIMES)
     wide = np.arange(100_000, dtype="float32") + np.float32([[0], [1], [2]])
     wide[1, 77_777] = np.inf
-    np.save(folder / "wide.npy", wide)
-    with notebook_in(folder) as notebook:
-        yield notebook
-
-
-@pytest.fixture
-def notebook(lab):
-    lab.errors.clear()
-    yield lab
-    assert lab.hosts <= {"127.0.0.1", None}  # a blob has no host
-    assert lab.errors == []
+    np.save(folder / "many.npy", wide)
 
 
 def profile(notebook, matrix):
@@ -52,7 +40,7 @@ def expect_cell(notebook, row, column, text):
 
 
 def test_a_finding_opens_the_browser_at_its_cell(notebook):
-    report = profile(notebook, "mm.open('readings.npy').select(slice(1000, None))")
+    report = profile(notebook, "mm.open('faults.npy').select(slice(1000, None))")
     outlier, gap, stretch = report.locator(".mm-show").all()
     outlier.click()
     expect_cell(notebook, 4321, "<i>fare</i>", "123456")
@@ -67,7 +55,7 @@ def test_a_finding_opens_the_browser_at_its_cell(notebook):
 
 
 def test_every_column_can_be_reached(notebook):
-    report = profile(notebook, "mm.open('wide.npy')")
+    report = profile(notebook, "mm.open('many.npy')")
     names = report.locator(".mm-profile tbody th")
     expect(names).to_have_text([str(at) for at in range(100)])
     report.get_by_role("button", name="Last").click()
@@ -84,7 +72,7 @@ def test_every_column_can_be_reached(notebook):
 
 
 def test_a_saved_notebook_shows_the_report_without_its_kernel(notebook):
-    profile(notebook, "mm.open('readings.npy')")
+    profile(notebook, "mm.open('faults.npy')")
     notebook.command("docmanager:save")
     notebook.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     notebook.page.reload()

@@ -78,10 +78,12 @@ class Browser {
     this.grid.resizing.disconnect();
   }
 
-  /** Until the kernel has answered once, the summary stands in for the grid. */
+  /** Until the kernel has answered once, the summary stands in for the grid. A live profile waits for the event. */
   #showGrid() {
+    if (!this.element.classList.contains("mm-unanswered")) return;
     this.element.classList.remove("mm-unanswered");
-    this.#hidesStandIn.textContent ||= `.${this.about.standIn} {display: none}`;
+    this.#hidesStandIn.textContent = `.${this.about.standIn} {display: none}`;
+    this.element.dispatchEvent(new Event("mm-browser-shown", { bubbles: true }));
   }
 
   // ---- Sorting, filtering and hiding

@@ -7,6 +7,7 @@ for the missing values.
 from __future__ import annotations
 
 import re
+import unicodedata
 from itertools import islice
 from typing import Any, Literal
 
@@ -22,7 +23,7 @@ Kind = Literal["categories", "text", "times", "durations", "numbers", "complex"]
 Condition = slice | list[str | None] | str | None
 
 _KINDS: dict[str, Kind] = {"O": "text", "M": "times", "m": "durations", "c": "complex"}
-_LISTED_CATEGORIES = 200
+_LISTED_CATEGORIES, _LISTED_LENGTH = 200, 60
 _GROUPED_DIGITS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _DURATION_UNITS = ("D", "h", "m", "s", "ms", "us", "ns")
 
@@ -62,8 +63,15 @@ def listed_categories(view: View, name: str, search: str) -> dict[str, Any]:
     found = list(islice((text for text in in_order if wanted in text.casefold()), _LISTED_CATEGORIES + 1))
     if search in texts and search not in found[:_LISTED_CATEGORIES]:  # no longer search could reach it
         found.insert(0, search)
-    listed = [[text, shortened(text, 60) or "(empty)"] for text in found[:_LISTED_CATEGORIES]]
+    listed = [[text, _as_listed(text)] for text in found[:_LISTED_CATEGORIES]]
     return {"categories": listed, "hasMore": len(found) > len(listed)}
+
+
+def _as_listed(text: str) -> str:
+    """A category, in quotes if it is empty or could pass for another that differs in its spaces or Unicode form."""
+    if not unicodedata.is_normalized("NFC", text):
+        return shortened(ascii(text), _LISTED_LENGTH)
+    return shortened(text if text and text == " ".join(text.split()) else repr(text), _LISTED_LENGTH)
 
 
 def in_words(name: str, condition: Condition) -> str:

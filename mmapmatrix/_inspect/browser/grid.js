@@ -108,7 +108,8 @@ class Grid {
 
   #layOut() {
     const { rows, columns, widths } = this;
-    widths.characterPixels = this.#ruler.offsetWidth / this.#ruler.textContent.length;
+    // offsetWidth is rounded, and a column that lacks a hundredth of a pixel loses characters to an ellipsis.
+    widths.characterPixels = (this.#ruler.offsetWidth + 1) / this.#ruler.textContent.length;
     rows.room = this.#table.clientHeight - ROW_HEIGHT;
     columns.room = this.#table.clientWidth - widths.number - widths.label;
     rows.scrollTo(rows.first);
@@ -194,7 +195,7 @@ class Grid {
 
   #box(role, className, text = "", width) {
     const box = Object.assign(element("div", className, text), { role });
-    if (text.length > WIDEST) box.title = text;
+    if (widthOf(text) > WIDEST) box.title = text;
     box.style.width = `${width}px`;
     return box;
   }

@@ -4,15 +4,15 @@ const PATIENCE_MS = 2000;
 
 class Kernel {
   #model;
-  #onSilence;
+  #onSilenceChange;
   #waiting = new Map();
   #asked = 0;
   // Every display of one widget hears every answer, so each has ids of its own.
   #prefix = Math.random().toString(36);
 
-  constructor(model, onSilence) {
+  constructor(model, onSilenceChange) {
     this.#model = model;
-    this.#onSilence = onSilence;
+    this.#onSilenceChange = onSilenceChange;
     model.on("msg:custom", this.#receive);
   }
 
@@ -27,7 +27,7 @@ class Kernel {
       const question = { resolve, reject, isOverdue: false };
       question.timer = setTimeout(() => {
         question.isOverdue = true;
-        this.#onSilence();
+        this.#onSilenceChange();
       }, PATIENCE_MS);
       this.#waiting.set(id, question);
       try {
@@ -46,9 +46,11 @@ class Kernel {
   #receive = ({ id, answer, error }) => {
     const question = this.#waiting.get(id);
     if (!question) return;
+    const wasSilent = this.isSilent;
     clearTimeout(question.timer);
     this.#waiting.delete(id);
     for (const other of this.#waiting.values()) other.isOverdue = false;
+    if (wasSilent) this.#onSilenceChange();
     if (error) question.reject(new Error(error));
     else question.resolve(answer);
   };

@@ -3,6 +3,7 @@
 const CELL_PADDING = 20; // in pixels, as in browser.css
 const NARROWEST = 5, USUAL = 10, WIDEST = 28; // in characters
 const MARKS = 2; // the characters that a header's sort and menu marks take
+const WIDE_CHARACTERS = /[\u2e80-\ua4cf\uac00-\ud7a3\uf900-\ufaff\uff01-\uff60]/g;
 
 class Page {
   constructor(top = 0, left = 0, { numbers = [], labels = null, columns = [] } = {}) {
@@ -24,6 +25,9 @@ class Page {
   cell = (row, column) => this.column(column)?.cells[row - this.top];
 }
 
+/** In a monospaced font, where a Chinese, Japanese or Korean character takes the room of two. */
+const widthOf = (text) => text.length + (text.match(WIDE_CHARACTERS)?.length ?? 0);
+
 /** How many characters of a number stand from its decimal point on. */
 const fractionLength = (text) => text.match(/[.e].*/)?.[0].length ?? 0;
 
@@ -34,21 +38,21 @@ class Widths {
   #label;
 
   constructor(labelName) {
-    this.#label = labelName ? labelName.length + MARKS : 0;
+    this.#label = labelName ? widthOf(labelName) + MARKS : 0;
     /** The font is monospaced. */
     this.characterPixels = 8;
   }
 
   fit(page) {
-    const longest = (texts) => Math.max(0, ...texts.map((text) => text.length));
+    const longest = (texts) => Math.max(0, ...texts.map(widthOf));
     this.#number = Math.max(this.#number, grouped(Math.max(0, ...page.numbers)).length);
     this.#label = Math.max(this.#label, longest(page.labels ?? []));
     page.columns.forEach(({ name, isText, cells }, at) => {
-      const need = this.#needs.get(page.left + at) ?? { name: name.length, whole: 0, fraction: 0 };
+      const need = this.#needs.get(page.left + at) ?? { name: widthOf(name), whole: 0, fraction: 0 };
       for (const text of cells.filter((cell) => cell !== null)) {
         const fraction = isText ? 0 : fractionLength(text);
         need.fraction = Math.max(need.fraction, fraction);
-        need.whole = Math.max(need.whole, text.length - fraction);
+        need.whole = Math.max(need.whole, widthOf(text) - fraction);
       }
       need.isText = isText;
       this.#needs.set(page.left + at, need);

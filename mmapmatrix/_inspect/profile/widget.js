@@ -52,21 +52,19 @@ class Part {
   #show(button) {
     const profile = this.element.closest(".mm-live-profile");
     const isOpen = button.ariaPressed === "true";
+    profile.addEventListener("mm-browser-shown", bringIntoSight);
     this.ask("show", { number: isOpen ? null : Number(button.dataset.finding) }, () => {
       for (const each of profile.querySelectorAll("[data-finding]")) {
         each.ariaPressed = String(!isOpen && each.dataset.finding === button.dataset.finding);
         if (each.matches(".mm-show")) each.textContent = each.ariaPressed === "true" ? "Hide" : "Show";
       }
-      if (!isOpen) keepInSight(profile.querySelector(".mm-browser-box"));
     });
   }
 }
 
-/** The browser gets its height only when its first cells have come, so this follows it for a moment. */
-function keepInSight(box) {
-  const observer = new ResizeObserver(() => box.offsetHeight > 100 && box.scrollIntoView({ block: "nearest" }));
-  observer.observe(box);
-  setTimeout(() => observer.disconnect(), PATIENCE_MS);
+/** The browser has a height only once its first cells have come, which it tells by an event. */
+function bringIntoSight(event) {
+  event.target.scrollIntoView({ block: "nearest" });
 }
 
 function startFindings(part) {
