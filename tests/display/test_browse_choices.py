@@ -158,6 +158,13 @@ def test_a_bound_that_cannot_be_read_changes_nothing(browse, table, column, text
     assert page.widget.shown["chips"] == []
 
 
+def test_booleans_are_filtered_as_they_are_shown(browse, tmp_path):
+    np.save(tmp_path / "m.npy", [[False], [True]])
+    page = browse(matrix := mm.open(tmp_path / "m.npy"))
+    assert page.arrange("filter", column="0", form={"low": page.cells()["columns"][0]["cells"][1]}) is None
+    assert page.rows(matrix) == [1]
+
+
 def test_no_rows_are_left(browse, table):
     page = browse(table[0])
     page.arrange("filter", column="7", form={"low": "99"})

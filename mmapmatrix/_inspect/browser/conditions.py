@@ -126,6 +126,8 @@ def _bound(view: View, name: str, text: str) -> Any:
 
 def _number(text: str) -> int | float:
     """A number, which stays whole if it is written so, as a float would round an int64."""
+    if text in ("False", "True"):  # as the cells of a boolean matrix are shown
+        return int(text == "True")
     text = text.replace(",", "") if _GROUPED_DIGITS.fullmatch(text) else text
     return int(text) if re.fullmatch(r"[-+]?\d{1,20}", text) else float(text)
 

@@ -39,7 +39,15 @@ class Profile(Pickled):
     def to_pandas(self) -> DataFrame:
         """A row for each column: its counts, measures, commonest values, histogram and kinds of findings.
 
-        A side column has no measures. Its lowest and highest value are in `range`, as text, which keeps every digit.
+        - `count`, `missing` and `infinite` count the values that are not NaN, are NaN and are infinite.
+          `missing_share` is from 0 to 1.
+        - `distinct` is known up to 1,000 values, or up to 65,536 categories.
+        - `mean`, `std` (ddof 0), `min`, the percentiles and `max` leave out NaN. Categories and side columns have none.
+        - `commonest` has up to five values with their counts. Where `distinct` is unknown, it has only those that make
+          up 5% of the column.
+        - `histogram` has up to 32 counts, of the commonest categories or of bins that include their lower edge. The
+          `edges` come from percentiles, so that outliers cannot flatten it. `below` and `above` count what is outside.
+        - `range` has a side column's lowest and highest value, as text, which keeps every digit.
 
         >>> float(mm.open("homes.npy").profile().to_pandas().loc["price", "max"])
         620.0

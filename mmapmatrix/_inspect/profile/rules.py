@@ -89,6 +89,9 @@ class _Group:
     bulk: Bulk
 
     def missing_codes(self) -> _Found:
+        """Columns in which an extreme value is a customary code that stands apart, or is another whole number that is
+        frequent and either far from the rest or alone below zero.
+        """
         marks, ends = np.hstack(self.codes), self.first.ends
         all_values = np.hstack([end.values for end in ends])
         counts, rows = np.hstack([end.counts for end in ends]), np.hstack([end.first_rows for end in ends])
@@ -111,6 +114,11 @@ class _Group:
             yield at, Hit("missing_code", tuple(words), row, ("among", values))
 
     def outliers(self) -> _Found:
+        """Columns with up to 5% of their values past a gap, 9 times as far out as the 5th or 95th percentile.
+
+        For a normal column that is 15 standard deviations. A heavy tail, or under 20,000 rows, needs a wider gap. A
+        column with under 20 values, or that is 98% one value, is not judged.
+        """
         for is_high, side in enumerate(self.bulk.outliers):
             for at in _marked(side.counts > 0):
                 count, (near, far) = int(side.counts[at]), (side.nearest[at], side.farthest[at])
@@ -268,7 +276,7 @@ class _Group:
             yield at, Hit("constant", self._to_drop(at, f"is {spelled} in every row{but}"))
 
     def duplicates(self, originals: dict[Any, int]) -> _Found:
-        """Columns that equal an earlier one.
+        """Columns that equal an earlier one, by a 128-bit fingerprint, and are not constant.
 
         `originals` has the first column with each fingerprint, over all groups so far.
         """
