@@ -9,13 +9,15 @@ _PERCENTS = 1, 5, 25, 50, 75, 95, 99
 _FEWEST = 20
 _UNSEEN_TAIL = 0.15  # how far the rows that a sample missed may reach past it, as a share of its range
 _WORTH_KEEPING = 0.3  # an extreme that adds no more than this share to the range is kept in the picture
+_CROWD, _NEAR = 0.01, 2  # this share of the values is a crowd, and is near within so many times the bulk's width
 _NARROWEST = 1e-12  # of a range, as a share of its distance from 0, for floats to be trusted with it
 
 
-def bulk_range(sample: Floats, lowest: float, highest: float) -> tuple[float, float]:
+def bulk_range(sample: Floats, lowest: float, highest: float, keeps_crowds: bool = False) -> tuple[float, float]:
     """The range that the profile's histogram would have, judged from a sample of finite values and the true extremes.
 
-    An end with nothing far beyond it is the extreme itself.
+    An end with nothing far beyond it is the extreme itself. With `keeps_crowds`, the range also reaches over a near
+    cluster of many values, such as a city's airport, for which a picture with more bins than a histogram has room.
     """
     if len(sample) < _FEWEST:
         return lowest, highest
@@ -30,6 +32,13 @@ def bulk_range(sample: Floats, lowest: float, highest: float) -> tuple[float, fl
     first, final = inside[0], inside[-1]
     if not abs(first) * _NARROWEST < (span := final - first) < np.inf:
         return lowest, highest
+    if keeps_crowds:
+        below = ordered[(ordered < first) & (ordered >= first - _NEAR * span)].tolist()
+        above = ordered[(ordered > final) & (ordered <= final + _NEAR * span)].tolist()
+        if len(below) >= _CROWD * len(ordered):
+            first, low = below[0], -np.inf
+        if len(above) >= _CROWD * len(ordered):
+            final, high = above[-1], np.inf
     return (
         lowest if first - lowest <= _WORTH_KEEPING * span else max(low, first - _UNSEEN_TAIL * span),
         highest if highest - final <= _WORTH_KEEPING * span else min(high, final + _UNSEEN_TAIL * span),

@@ -4,7 +4,6 @@ import io
 import tracemalloc
 import warnings
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +12,7 @@ from matplotlib import dates, pyplot
 import mmapmatrix as mm
 from mmapmatrix._base import progress
 from mmapmatrix._store import store as store_module
+from tests.display.figures import band, density, legend, notes, saved, title
 from tests.matrices import write_matrix
 from tests.store.stores import STORES
 
@@ -33,29 +33,6 @@ DTYPES = [
 @pytest.fixture(autouse=True)
 def short_runs(configure):
     configure(scan_bytes=8000)
-    matplotlib.use("agg")
-    yield
-    pyplot.close("all")
-
-
-def saved(folder, *columns):
-    path = folder / f"{len(list(folder.iterdir()))}.npy"
-    np.save(path, np.column_stack(columns))
-    return mm.open(path)
-
-
-def density(figure):
-    return figure.axes[0].images[0].get_array().filled(0)
-
-
-def band(figure, panel=0):
-    """The places, the lows and the highs."""
-    top, bottom = figure.axes[panel].lines[:2]
-    return top.get_xdata(), bottom.get_ydata(), top.get_ydata()
-
-
-def title(figure):
-    return figure.axes[0].get_title("left")
 
 
 @pytest.mark.usefixtures("kernel")
@@ -112,6 +89,50 @@ def test_one_spike_and_one_stray_point_reach_the_picture_in_little_memory(tmp_pa
         assert picture[up - 2 : up + 3, across - 2 : across + 3, :3].min() < 128
 
 
+def city(rows=20_000):
+    """Places in a city, of which 3% are at its airport, and 1% at (0, 0) as the receiver had no fix."""
+    places = np.random.default_rng(0).normal([-73.97, 40.75], 0.02, (rows, 2))
+    places[1::33] = places[1::33] / 5 + np.array([-73.75, 40.65]) - np.array([-73.97, 40.75]) / 5
+    places[::100] = 0
+    return places
+
+
+@pytest.mark.parametrize("store", ["our npy", "npy", "our gzip hdf5"])
+def test_a_scatter_trims_far_outliers_and_counts_them(tmp_path, store):
+    places = city()
+    matrix = STORES[store](tmp_path, places)
+    figure = matrix.plot("scatter")
+    left, right, bottom, top = figure.axes[0].images[0].get_extent()
+    assert max(right - left, top - bottom) < 0.5
+    assert title(figure) == "19,800 of 20,000 rows; the rest are missing or out of range"
+    assert notes(figure) == ["not drawn: 200 above, up to 0", "not drawn: 200 below, down to 0"]
+    expected = np.histogram2d(*places.T, density(figure).shape[::-1], [(left, right), (bottom, top)])[0].T
+    assert density(figure).tolist() == expected.tolist()
+    everything = matrix.plot("scatter", range=[(-np.inf, np.inf)] * 2)
+    assert (title(everything), notes(everything)) == ("20,000 rows", [])
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda random, rows: random.normal(size=rows),
+        lambda random, rows: random.random(rows),
+        lambda random, rows: random.random(rows) < 0.002,
+        lambda random, rows: random.normal(size=rows) + 1000 * (random.random(rows) < 0.4),
+    ],
+    ids=["normal", "even", "rare flag", "two towns"],
+)
+def test_a_scatter_trims_nothing_of_what_is_ordinary(tmp_path, draw):
+    random = np.random.default_rng(0)
+    figure = saved(tmp_path, draw(random, 50_000), random.random(50_000)).plot("scatter")
+    assert (title(figure), notes(figure)) == ("50,000 rows", [])
+
+
+def test_whole_numbers_make_no_stripes_in_rows_that_are_decoded(tmp_path):
+    values = np.column_stack([np.arange(600.0), np.zeros(600)])
+    assert set(density(STORES["our gzip hdf5"](tmp_path, values).plot("scatter")).flat) == {3}
+
+
 def test_what_is_not_finite_is_marked_or_counted(tmp_path):
     y = np.array([1, 2, np.nan, 4, np.inf, 6, 7, -np.inf])
     matrix = write_matrix(tmp_path / "m.npy", np.column_stack([np.arange(8), y]))
@@ -119,7 +140,7 @@ def test_what_is_not_finite_is_marked_or_counted(tmp_path):
     np.testing.assert_array_equal(band(figure)[2], np.where(np.isfinite(y), y, np.nan))
     *_, alone, missing, below, above = figure.axes[0].lines
     assert [line.get_xdata()[0] for line in (alone, missing, below, above)] == [3, 2, 7, 4]
-    assert [text.get_text() for text in figure.axes[0].get_legend().get_texts()] == ["missing", "−∞", "∞"]
+    assert legend(figure.axes[0]) == ["missing", "−∞", "∞"]
     assert title(matrix.plot("scatter")) == "5 of 8 rows; the rest are missing or infinite"
 
 
@@ -179,7 +200,7 @@ def test_the_users_own_axes(tmp_path):
     axes = figure.subfigures(1, 2)[0].subplots(6)
     axes[0].set_title("mine")
     assert matrix.plot("line", ax=axes[0]) is figure
-    assert [text.get_text() for text in axes[0].get_legend().get_texts()] == ["_a", "b", "c"]
+    assert legend(axes[0]) == ["_a", "b", "c"]
     assert (axes[0].get_title(), axes[0].get_title("left")) == ("mine", "")
     matrix.plot("line", y=["c", "b"], ax=axes[1:3])
     assert [each.get_ylabel() for each in axes[1:3]] == ["c", "b"]
@@ -190,7 +211,7 @@ def test_the_users_own_axes(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["line", "scatter"])
+@pytest.mark.parametrize("kind", ["line", "scatter", "mean"])
 @pytest.mark.parametrize(
     "values", [[np.nan] * 2, [7, 7], [1e30, 1e30], [1e300, -1.7e308], [5e-324, 0], [True, False]], ids=str
 )
@@ -204,7 +225,7 @@ def test_awkward_values_and_names_are_drawn(tmp_path, kind, values):
         matrix.plot(kind, x=1, y=0).savefig(io.BytesIO(), dpi=20)
 
 
-@pytest.mark.parametrize("kind", ["line", "scatter"])
+@pytest.mark.parametrize("kind", ["line", "scatter", "mean"])
 def test_a_long_plot_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, configure, capsys, kind):
     matrix, reads, read_cells = saved(tmp_path, np.zeros((200_000, 2))), [], store_module.read_cells
 
@@ -218,7 +239,7 @@ def test_a_long_plot_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, c
     monkeypatch.setattr(progress, "_is_watched", lambda: True)
     monkeypatch.setattr(store_module, "read_cells", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        matrix.plot(kind)
+        matrix.plot(kind, y=1)
     assert "/200k" in capsys.readouterr().err
     assert len(reads) < 200
     assert not pyplot.get_fignums()

@@ -39,6 +39,15 @@ def test_outliers_stand_apart_and_every_row_is_counted(readings):
     assert (remarks(clean), bars(clean)[0].sum(), figure.get_suptitle()) == ([], 400_000, "400,000 rows")
 
 
+def test_few_and_many_outliers_look_different(tmp_path):
+    values = np.random.default_rng(0).normal(size=(400_000, 1))
+    values[:3], values[3:2691] = -1000, 1000
+    axes = write_matrix(tmp_path / "m.npy", values).plot("hist").axes[0]
+    sizes = {line.get_marker(): line.get_markersize() for line in axes.lines}
+    assert [bar.get_height() for bar in axes.patches[1:]] == [3, 2688]
+    assert sizes[">"] > 2 * sizes["<"]
+
+
 @pytest.mark.parametrize("ends", [(18.1, 22.1), (18.1, None), (None, 22.1), (50, None), (None, -5), None])
 def test_bins_and_range_count_as_numpy_does(readings, ends):
     view = readings.select(slice(None, 130_000, 3))

@@ -105,6 +105,14 @@ def test_it_says_what_is_sampled(tmp_path):
     assert re.search(r"\n1 +2,500 ", repr(view))
 
 
+def test_a_histogram_says_where_it_ends_and_that_outliers_lie_beyond(tmp_path):
+    values = np.tile(np.arange(10.0, 51), (2, 500)).T
+    values[12_345, 1] = 99_999  # which the sample misses, and the stored statistics have
+    matrix = write_matrix(tmp_path / "m.npy", values, ["plain", "fare"])
+    assert [row[:4] for row in Page(matrix).rows[-2:]] == [["plain", "10", "", "50"], ["fare", "10", "", "50 ▸"]]
+    assert re.search(r"\nfare .* 10 [▁-█]+ 50 ▸\n", repr(matrix))
+
+
 def test_a_wide_matrix_is_elided(tmp_path, monkeypatch):
     matrix = write_matrix(tmp_path / "wide.npy", np.arange(400_000.0).reshape(8, 50_000))
     assert Page(matrix).rows[0] == ["", *"01234567", "…", "49996", "49997", "49998", "49999"]

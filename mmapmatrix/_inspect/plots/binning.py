@@ -112,7 +112,7 @@ class Survey:
         if not (is_whole or series.quantity.is_log) and len(sample) and abs(sample).max() < 2**53:
             is_whole = bool((sample == sample.round()).all()) and extent.low % 1 == extent.high % 1 == 0
             series = replace(series, quantity=replace(series.quantity, is_integer=is_whole))
-        low, high = bulk_range(sample, float(extent.low), float(extent.high))
+        low, high = bulk_range(sample, float(extent.low), float(extent.high), keeps_crowds=self._is_joint)
         cuts_low = low > float(extent.low) and series.low is None and not series.keeps_extremes[0]
         cuts_high = high < float(extent.high) and series.high is None and not series.keeps_extremes[1]
         low, high = (math.floor(low), math.ceil(high)) if is_whole else (low, high)

@@ -19,6 +19,7 @@ from mmapmatrix._inspect.plots.binning import FURTHER, Scale, Survey, category_b
 from mmapmatrix._inspect.plots.figures import Bins, Colouring
 from mmapmatrix._inspect.plots.series import Series, read_series
 from mmapmatrix._native import kernels
+from mmapmatrix._table.keys import KeyTable
 from mmapmatrix._table.side_columns import SideType
 from mmapmatrix._view.group_totals import Totalling
 from mmapmatrix._view.reduce import Run, reduce, shown_if_long
@@ -35,11 +36,11 @@ class Hue:
     series: Series
     scale: Scale
     colouring: Colouring
-    distinct: Array | None = None
-    """Its values, rising, if `scale` takes their positions in this list and not the values themselves."""
+    distinct: KeyTable | None = None
+    """Its values, if `scale` takes their numbers in this table and not the values themselves."""
 
     def axis(self, values: Array) -> Any:
-        return values if self.distinct is None else self.distinct.searchsorted(values), *self.scale
+        return values if self.distinct is None else self.distinct.find([values]), *self.scale
 
 
 class Scan:

@@ -22,6 +22,9 @@ BLUE, ORANGE, GREY = "#4a90d9", "#f2542d", "#909090"
 PALETTE = BLUE, "#eda12b", "#2fa56f", "#dc62ad", "#8a6be0", "#35bfd1", "#a5713c", "#a9b820", "#c73e52", GREY
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 """matplotlib's settings for users' text, in which "$" and "_" mean nothing."""
+_CHARACTERS_AN_INCH, _LINE_POINTS = 16, 12  # of small print
+_LARGEST_WITH_MARGIN = 1e270  # on a log axis; a margin of some decades beyond it could overflow
+_LEGEND_LENGTH, _HANDLE_LENGTH = 40, 8  # in characters
 
 
 def library(module: str = "") -> Any:
@@ -104,6 +107,8 @@ def number_ticks(axis: Any, is_integer: bool = False, within: Any = None, groupi
 
 
 def make_log(axis: Any) -> None:
+    if axis.get_minpos() < 1 / _LARGEST_WITH_MARGIN or axis.get_data_interval()[1] > _LARGEST_WITH_MARGIN:
+        axis.axes.set(**{f"{axis.axis_name}margin": 0})
     if axis.get_scale() != "log":
         axis.axes.set(**{f"{axis.axis_name}scale": "log"})
 
@@ -118,15 +123,25 @@ def note_beside(axis: Any, notes: Sequence[str]) -> None:
         place = {"xy": (0.5, 0), "xytext": (0, -3), "ha": "center", "va": "top"}
     else:
         place = {"xy": (0, 0.5), "xytext": (-3, 0), "ha": "right", "va": "center", "rotation": 90}
-    length = 1.6 * (axis.axes.bbox.width if axis.axis_name == "x" else axis.axes.bbox.height) / axis.axes.figure.dpi
-    text = text if len(text) <= 10 * length else text.replace("; ", ";\n")
+    text = text if len(text) <= _characters_along(axis) else text.replace("; ", ";\n")
     axis.axes.annotate(text, xycoords=axis.label, textcoords="offset points", annotation_clip=False, **place, **style)
 
 
-def legend_above(axes: Any, handles: Sequence[tuple[str, Any]]) -> None:
-    """Put a legend above the frame, where it hides nothing."""
-    if handles:
-        _legend(axes, handles, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0.1, borderpad=0.2, ncols=4)
+def legend_above(axes: Any, handles: Sequence[tuple[str, Any]]) -> float:
+    """Put a legend above the frame, where it hides nothing. Gives its height in points, for the title to clear."""
+    if not handles:
+        return 0
+    lengths = sorted((min(len(name), _LEGEND_LENGTH) + _HANDLE_LENGTH for name, _ in handles), reverse=True)
+    across = max(int(np.searchsorted(np.cumsum(lengths), _characters_along(axes.xaxis))), 1)
+    _legend(axes, handles, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0.1, borderpad=0.2, ncols=across)
+    return _LINE_POINTS * math.ceil(len(handles) / across)
+
+
+def _characters_along(axis: Any) -> float:
+    """About how many characters of small print fit along an axis."""
+    box = axis.axes.bbox
+    pixels: float = box.width if axis.axis_name == "x" else box.height
+    return _CHARACTERS_AN_INCH * pixels / float(axis.axes.figure.dpi)
 
 
 @dataclass(frozen=True)
@@ -159,7 +174,7 @@ def _legend(owner: Any, handles: Sequence[tuple[str, Any]], **place: Any) -> Any
     # The names come afterwards, as a legend may leave out one that starts with "_".
     legend = owner.legend(artists, ["?"] * len(names), frameon=False, fontsize=8, handletextpad=0.4, **place)
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=shortened(name, 28), **AS_TEXT)
+        text.set(text=shortened(name, _LEGEND_LENGTH), **AS_TEXT)
     return legend
 
 
@@ -195,14 +210,15 @@ class Quantity:
 
     def spell(self, value: Any) -> str:
         """One of the values that are binned, as the user knows it."""
-        from mmapmatrix._inspect.plots.ticks import spelled
+        from mmapmatrix._inspect.plots.ticks import needs_power, spelled
 
         if self.nanoseconds:
             return str(np.datetime64(int(value) * self.nanoseconds // _DAY, "D"))
         if isinstance(value, int | np.integer):
             return f"{value:,}".replace("-", "−")
         plain = 10 ** float(value) if self.is_log else float(value)
-        return spelled(float(f"{plain:.0f}" if 1e4 <= abs(plain) < 1e15 else f"{plain:.5g}"), self._grouping)
+        has_whole_digits = abs(plain) >= 1e4 and not needs_power(plain)
+        return spelled(float(f"{plain:.0f}" if has_whole_digits else f"{plain:.5g}"), self._grouping)
 
     @property
     def _grouping(self) -> str:

@@ -27,7 +27,7 @@ from mmapmatrix._inspect.plots.figures import (
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_ANNOTATED_COLUMNS = 12
+_ANNOTATED_INCHES = 0.36  # the side of a cell that has room for its number
 
 
 def overview(cells: Cells, shape: tuple[int, int], axes: Any) -> Figure:
@@ -73,12 +73,12 @@ def draw_correlations(matrix: Floats, names: Sequence[str], rows: int, shape: tu
     axes = axes or new_figure(side + 1, side).subplots()
     colours = library().colormaps["RdBu_r"].with_extremes(bad="#999999")
     image = axes.imshow(matrix, colours, vmin=-1, vmax=1, interpolation="nearest", interpolation_stage="data")
-    undefined = " (grey: undefined)" if np.isnan(matrix).any() else ""
+    undefined = "\n(grey: undefined)" if np.isnan(matrix).any() else ""
     bar = axes.figure.colorbar(image, ax=axes, label=f"Pearson correlation{undefined}", shrink=0.7)
     number_ticks(bar.ax.yaxis)
     name_ticks(axes.xaxis, names, NAMED_TICKS)
     name_ticks(axes.yaxis, names, NAMED_TICKS)
-    if len(matrix) <= _ANNOTATED_COLUMNS:
+    if min(axes.bbox.size) >= _ANNOTATED_INCHES * axes.figure.dpi * len(matrix):
         for row, column in np.argwhere(~np.isnan(matrix)):
             value = matrix[row, column]
             colour = "white" if abs(value) > 0.6 else "black"

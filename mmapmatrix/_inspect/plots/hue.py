@@ -1,5 +1,6 @@
 """`hue=` of a plot: which values of a column get a colour, and which colour."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from mmapmatrix._inspect.plots.figures import PALETTE, Colouring, library
 from mmapmatrix._inspect.plots.series import ROW_NUMBERS, Series, axis_named, read_series
 from mmapmatrix._inspect.plots.texts import text_categories
 from mmapmatrix._inspect.preview import spread_rows
+from mmapmatrix._table.keys import KeyTable
 from mmapmatrix._view.groupby import grouped
 from mmapmatrix._view.view import View
 
@@ -44,9 +46,11 @@ def _of_categories(view: View, series: Series) -> Hue:
 def _of_numbers(view: View, series: Series) -> Hue:
     """A colour for each number or time. Many values get the colours of a ramp, in their order."""
     name = series.quantity.name
+    if series.side_type and series.side_type.dtype.kind in "iu":  # floats would merge long ids
+        series = replace(series, dtype=series.side_type.dtype)
     # A sample refuses most columns with too many values, before they are all kept in a table.
     (sample,) = read_series(view.select(spread_rows(view, _SAMPLED_ROWS, _SAMPLED_RUNS, _SAMPLE_BUDGET)), [series])
-    _require_few(series, np.unique(sample[sample == sample]), spare=bool(series.quantity.nanoseconds))  # NaT
+    _require_few(series, np.unique(sample[sample == sample]), spare=1)  # for what marks a gap
     values, labels = _distinct(view, series)
     _require_few(series, values)
     if not len(values):
@@ -59,7 +63,7 @@ def _of_numbers(view: View, series: Series) -> Hue:
         table = np.full(int(values[-1]) - first + 1, count)
         table[values.astype(np.int64) - first] = np.arange(count)
         return Hue(series, table_scale(series, first, table, count), colouring)
-    return Hue(series, table_scale(ROW_NUMBERS, 0, np.arange(count + 1), count), colouring, values)
+    return Hue(series, table_scale(ROW_NUMBERS, 0, np.arange(count), count), colouring, KeyTable.of([values]))
 
 
 def _distinct(view: View, series: Series) -> tuple[Array, list[str]]:

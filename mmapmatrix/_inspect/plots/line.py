@@ -86,9 +86,10 @@ def plot_lines(
         if is_log and "−∞" in marks:  # which stands for all that has no logarithm
             marks[not_positive(int(spans[own, ..., 3].sum()))] = marks.pop("−∞")
         finish_panel(panel, across, ys[own], is_log, bool((spans[own, ..., 0] < np.inf).any()))
-        legend_above(panel, [*(handles if len(layers) > 1 else ()), *marks.items()])
+        height = legend_above(panel, [*(handles if len(layers) > 1 else ()), *marks.items()])
+        if not at:  # our own figure is wide enough for the title beside the legend
+            set_title(panel, rows_drawn(drawn, len(view)) + remark, loc="left", pad=6 + height * (not is_own))
     note_beside(axes[-1].xaxis, [not_positive(scan.unloggable[0])] * bool(scan.unloggable[0]))
-    set_title(axes[0], rows_drawn(drawn, len(view)) + remark, loc="left")
     if hue:
         is_used = (spans[..., 0] < np.inf) | spans[..., 2:].any(axis=-1)
         hue.colouring.add_legend(axes[0], is_used.any(axis=(0, 2)), is_own)

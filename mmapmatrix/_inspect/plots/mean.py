@@ -41,7 +41,8 @@ _BINS, _BINS_OF_TIME = 60, 125  # the minutes of an hour get one each, and so do
 _FEW_ROWS = 30
 _LEAST_GAP_IN_STEPS = 3
 _MOST_BANDS = 4  # more bands would hide each other, and the means
-_WIDEST_SPREAD = 3  # times the median; one absurd value widens its bin's band so much that the means would look flat
+_WIDEST_SPREAD = 3  # times the median; one absurd value widens its bin's band far more
+_DWARFING = 4  # times the range of the means
 _OUTLINE = {"linestyle": (0, (2, 2)), "linewidth": 0.9, "alpha": 0.75}
 _TIME_UNITS = {"day": 86_400, "hour": 3600, "minute": 60}  # in seconds
 
@@ -64,8 +65,12 @@ def plot_means(
     is_hidden = (means <= 0) & is_log
     means = np.where(is_hidden, np.nan, means).clip(-LARGEST_DRAWN, LARGEST_DRAWN)
 
+    drawn = sorted(np.where(is_hidden, 0, counts).sum(axis=(1, 2)).astype(int).tolist())
+    title = f"{drawn[0]:,} to " * (drawn[0] < drawn[-1]) + rows_drawn(drawn[-1], len(view)) + remark
+
     is_own, axes = not axes, axes or panels(len(ys), _INCHES[0] + bool(hue), _INCHES[1])
     colours = hue.colouring.colours if hue else [BLUE if is_own else None]
+    explained: set[str] = set()
     for at, panel in enumerate(axes):
         own = range(at, at + 1) if len(axes) > 1 else range(len(ys))
         curves = [(it, layer) for it in own for layer in np.flatnonzero(counts[it].any(axis=1)).tolist()]
@@ -78,20 +83,21 @@ def plot_means(
             _draw_spread(panel, across, places, heights, spread, line.get_color(), len(curves))
             line.set_label(shortened(hue.colouring.labels[curve[1]] if hue else ys[curve[0]].quantity.name, 40))
             handles += [(ys[curve[0]].quantity.name, line)] * (len(own) > 1)
-        _finish(panel, across, [ys[it] for it in own], is_log, means[own], spreads[own])
+        dwarfing = _dwarfing_spread(counts[own], means[own], spreads[own])
+        if dwarfing is None:
+            _make_room(panel, means[own], spreads[own], is_log)
+        _finish(panel, across, [ys[it] for it in own], is_log, not np.isnan(means[own]).all())
+        has_few = bool(((counts[own] < _FEW_ROWS) & ~np.isnan(means[own])).any())
+        key = _key(across, len(curves), not np.isnan(spreads[own]).all(), dwarfing, has_few)
+        height = legend_above(panel, [*handles, *(entry for entry in key if entry[0] not in explained)])
+        explained.update(name for name, _ in key)
         if not at:
-            has_few = bool(((counts < _FEW_ROWS) & ~np.isnan(means)).any())
-            legend_above(panel, [*handles, *_key(across, len(curves), not np.isnan(spreads).all(), has_few)])
+            set_title(panel, title + _bin_width(across), loc="left", pad=6 + height)
         if hidden := int(is_hidden[own].sum()):
             rows = counted(int(counts[own][is_hidden[own]].sum()), "row")
             note_beside(panel.yaxis, [f"{counted(hidden, 'mean')} ≤ 0, of {rows}"])
 
     note_beside(axes[-1].xaxis, left_out(x, extent, all_counts.sum(axis=1).max(axis=0).astype(int), scan.unloggable[0]))
-    drawn = sorted(np.where(is_hidden, 0, counts).sum(axis=(1, 2)).astype(int).tolist())
-    title = (
-        f"{drawn[0]:,} to " * (drawn[0] < drawn[-1]) + rows_drawn(drawn[-1], len(view)) + remark + _bin_width(across)
-    )
-    set_title(axes[0], title, loc="left", pad=18)
     if hue:
         hue.colouring.add_legend(axes[0], counts.any(axis=(0, 2)), is_own)
     if is_own:
@@ -149,7 +155,7 @@ def _draw_means(axes: Any, x: Bins, at: Floats, counts: Floats, means: Floats, c
 def _draw_spread(axes: Any, x: Bins, at: Floats, means: Floats, spread: Floats, colour: Any, curves: int) -> None:
     """Bars over categories, and otherwise a band. Several bands get only outlines, as their tints would mix to mud.
 
-    The axes' limits stay as they were, for `_finish` to choose.
+    The axes' limits stay as they were, for `_make_room` to widen.
     """
     limits = axes.dataLim.get_points().copy()
     low, high = np.clip([means - spread, means + spread], -LARGEST_DRAWN, LARGEST_DRAWN)
@@ -161,24 +167,45 @@ def _draw_spread(axes: Any, x: Bins, at: Floats, means: Floats, spread: Floats, 
             axes.plot(at, low, at, high, color=colour, **_OUTLINE)
         is_blank = np.pad(~has_bar, 1, constant_values=True)
         has_bar &= is_blank[:-2] & is_blank[2:]  # a band of one point would not show
-    axes.vlines(at[has_bar], low[has_bar], high[has_bar], color=colour, alpha=0.45, linewidth=2)
+    axes.vlines(at[has_bar], low[has_bar], high[has_bar], color=colour, alpha=0.55, linewidth=2)
     axes.dataLim.set_points(limits)
 
 
-def _finish(axes: Any, x: Bins, ys: Sequence[Series], is_log: bool, means: Floats, spreads: Floats) -> None:
+def _dwarfing_spread(counts: Floats, means: Floats, spreads: Floats) -> float | None:
+    """The usual spread, if a picture with room for it would flatten a real difference between the means.
+
+    That is common with noisy targets such as claims. The difference is real if the F statistic of a one-way analysis
+    of variance is far above 1, so that mere noise is never enlarged into a pattern.
+    """
+    has_spread = np.isfinite(means + spreads) & (counts >= _FEW_ROWS)
+    counts, means, spreads = counts[has_spread], means[has_spread], spreads[has_spread]
+    if len(means) < 2 or (usual := float(np.median(spreads))) <= _DWARFING * np.ptp(means):
+        return None
+    degrees = len(means) - 1
+    between = (counts * ((means - np.average(means, weights=counts)) / usual) ** 2).sum() / degrees
+    within = np.average((spreads / usual) ** 2, weights=counts - 1)
+    critical = 1 + 5 / np.sqrt(degrees) + 5 / degrees  # which chance exceeds about once in a thousand plots
+    return usual if between > critical * within else None
+
+
+def _make_room(axes: Any, means: Floats, spreads: Floats, is_log: bool) -> None:
+    """Widen the axis of y for the spreads, except for those far wider than the rest. They run off the picture."""
     if (has_spread := np.isfinite(means + spreads)).any():
-        reach = max(_WIDEST_SPREAD * np.median(spreads[has_spread]), (np.nanmax(means) - np.nanmin(means)) / 2)
-        lowest = np.nanmin(means) / 3 if is_log else np.nanmin(means) - reach
-        ends = np.array([(means - spreads)[has_spread].min(), (means + spreads)[has_spread].max()])
-        ends = ends.clip(max(lowest, -LARGEST_DRAWN), min(np.nanmax(means) + reach, LARGEST_DRAWN))
+        widest = max(_WIDEST_SPREAD * np.median(spreads[has_spread]), np.nanmax(means) - np.nanmin(means))
+        fits = has_spread & (spreads <= widest)
+        ends = np.array([(means - spreads)[fits].min(), (means + spreads)[fits].max()])
+        ends = ends.clip(np.nanmin(means) / 3 if is_log else -LARGEST_DRAWN, LARGEST_DRAWN)
         axes.update_datalim([(0, end) for end in ends], updatex=False)
+
+
+def _finish(axes: Any, x: Bins, ys: Sequence[Series], is_log: bool, has_values: bool) -> None:
     axes.autoscale_view()
-    finish_panel(axes, x, ys, is_log, not np.isnan(means).all())
+    finish_panel(axes, x, ys, is_log, has_values)
     axes.grid(axis="y", color=GREY, alpha=0.25, linewidth=0.6)
     axes.set_axisbelow(True)
 
 
-def _key(x: Bins, curves: int, has_spread: bool, has_few: bool) -> list[tuple[str, Any]]:
+def _key(x: Bins, curves: int, has_spread: bool, dwarfing: float | None, has_few: bool) -> list[tuple[str, Any]]:
     """What the band and the hollow dots mean."""
     line = partial(library("lines").Line2D, [], [], color=GREY)
     if x.quantity.categories:
@@ -186,4 +213,5 @@ def _key(x: Bins, curves: int, has_spread: bool, has_few: bool) -> list[tuple[st
     else:
         band = line(**_OUTLINE) if curves > 1 else library("patches").Patch(color=GREY, alpha=0.3, linewidth=0)
     hollow = line(linestyle="", marker="o", markersize=4.5, mfc="none")
-    return [("± 1 standard deviation", band)] * has_spread + [(f"under {_FEW_ROWS} rows", hollow)] * has_few
+    size = "" if dwarfing is None else f", about {Quantity('').spell(float(f'{dwarfing:.2g}'))}"
+    return [(f"± 1 standard deviation{size}", band)] * has_spread + [(f"under {_FEW_ROWS} rows", hollow)] * has_few

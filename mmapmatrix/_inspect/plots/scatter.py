@@ -37,11 +37,12 @@ _INCHES, _SQUARES = (7, 5.2), (256, 208)
 _SQUARE_PIXELS = 2  # so that no square is lost when the picture is saved a little smaller
 _BESIDE_COLOUR_BAR = 0.8  # the share of the user's axes that is left
 _NEIGHBOURHOOD, _FEW_NEIGHBOURS = 11, 3
-_DOT_POINTS = 3.2
+_DOT_POINTS, _LARGE_DOT_POINTS, _FEW_SQUARES = 3.2, 5.5, 300
 _SPARSE = 0.4  # the share of the squares around a used one that are used too, below which every one gets a dot
 _CORNER_ANGLES = {(0, 0): 135, (0, 1): 45, (1, 0): 225, (1, 1): 315}  # of an arrowhead, by right and top
-_FAINTEST = 0.55  # the opacity of a coloured square with one row
+_FAINTEST = 0.65  # the opacity of a coloured square with one row
 _MARGIN = 0.025
+_WIDEST_MERGED = 0.4  # of bins that are merged by whole numbers; a wider one may be taken for its neighbour's
 
 Bulks = Sequence[tuple[Series, Extent | None]]
 
@@ -52,20 +53,22 @@ def plot_scatter(view: View, x: Series, y: Series, hue: Hue | None, given: Seque
         x, y = (commonest(shown, it, len(it.places))[0] if it.places is not None else it for it in (x, y))
     survey = Survey(shown, [x, y])
 
+    def bins_of(bulks: Bulks) -> list[Bins]:
+        return [bins_for(*bulks[at], given[at] or sizes[at], bool(given[at])) for at in (0, 1)]
+
     def count(bulks: Bulks, sampling: Survey | None) -> tuple[list[Bins], Indices, Scan]:
-        bins = [bins_for(*bulks[at], given[at] or sizes[at], bool(given[at])) for at in (0, 1)]
-        scan = Scan(shown, [series for series, _ in bulks], hue, sampling)
+        bins, scan = bins_of(bulks), Scan(shown, [series for series, _ in bulks], hue, sampling)
         return bins, scan.points(*bins), scan
 
     bulks: Bulks = list(zip([x, y], survey.extents, strict=True))
-    # Where a sample would mean decoding the rows twice, we count them first, and again only if there are outliers.
+    # Where a sample would mean decoding the rows twice, we count them first, and again only if it shows better bins.
     counted = None if survey.has_sample else count(bulks, survey)
-    if not counted or any(extent and any(extent.is_trimmed) for _, extent in survey.bulks()):
-        counted = count(bulks := survey.bulks(), None)
-    (across, down), everything, scan = counted
-    counted_across, counted_down = across, down
+    bulks = survey.bulks()
+    if not counted or any(map(_needs_recount, counted[0], bins_of(bulks), bulks)):
+        counted = count(bulks, None)
+    squares, everything, scan = counted
 
-    counts = everything[: scan.coloured, :-FURTHER, :-FURTHER]
+    (across, down), counts = squares, everything[: scan.coloured, :-FURTHER, :-FURTHER]
     if not given[0]:
         across, counts = _by_whole_numbers(across, counts, axis=2)
     if not given[1]:
@@ -76,7 +79,7 @@ def plot_scatter(view: View, x: Series, y: Series, hue: Hue | None, given: Seque
         axes = new_figure(*_INCHES).subplots()
         axes.spines[["top", "right"]].set_visible(False)
     _draw_density(axes, across, down, counts, hue)
-    _mark_outliers(axes, everything[: scan.coloured].sum(axis=0), counted_across, counted_down, bulks)
+    _mark_outliers(axes, everything[: scan.coloured].sum(axis=0), squares, bulks)
     if hue:
         hue.colouring.add_legend(axes, counts.any(axis=(1, 2)), is_own)
     totals = everything.sum(axis=(0, 1)), everything.sum(axis=(0, 2))
@@ -92,6 +95,16 @@ def plot_scatter(view: View, x: Series, y: Series, hue: Hue | None, given: Seque
     return figure_of(axes)
 
 
+def _needs_recount(used: Bins, better: Bins, bulk: tuple[Series, Extent | None]) -> bool:
+    """Whether an axis has outliers, or whole numbers that the bins which were `used` would show as stripes."""
+    _, extent = bulk
+    is_striped = (used.low, used.high) != (
+        better.low,
+        better.high,
+    ) and used.high - used.low > _WIDEST_MERGED * used.count
+    return is_striped or bool(extent and any(extent.is_trimmed))
+
+
 def _squares_for(axes: Any) -> tuple[int, int]:
     if axes is None:
         return _SQUARES
@@ -99,10 +112,11 @@ def _squares_for(axes: Any) -> tuple[int, int]:
     return max(int(width / _SQUARE_PIXELS), 1), max(int(height / _SQUARE_PIXELS), 1)
 
 
-def _mark_outliers(axes: Any, counts: Indices, across: Bins, down: Bins, bulks: Bulks) -> None:
+def _mark_outliers(axes: Any, counts: Indices, squares: Sequence[Bins], bulks: Bulks) -> None:
     """Arrowheads on the frame, which point to where the trimmed rows are. `counts` has the further bins too."""
     style = {"markersize": 5, "mew": 0, "linestyle": "", "color": ORANGE, "clip_on": False, "zorder": 3}
     mark = partial(axes.plot, scalex=False, scaley=False, **style)
+    across, down = squares
     x_ends, y_ends = ([end for end in (0, 1) if extent and extent.is_trimmed[end]] for _, extent in bulks)
     x_frame, y_frame, beyond = axes.get_xlim(), axes.get_ylim(), (BELOW, ABOVE)
     for end in x_ends:
@@ -123,7 +137,7 @@ def _by_whole_numbers(bins: Bins, counts: Indices, axis: int) -> tuple[Bins, Ind
     width, used = (bins.high - bins.low) / bins.count, np.flatnonzero(along.any(axis=(1, 2)))
     centres = bins.centres[used]
     numbers = centres.round()
-    if is_fixed or width > 0.4 or not len(used) or (np.abs(centres - numbers) > 0.501 * float(width)).any():
+    if is_fixed or width > _WIDEST_MERGED or not len(used) or (np.abs(centres - numbers) > 0.501 * float(width)).any():
         return bins, counts
     first, count = int(numbers[0]), int(numbers[-1] - numbers[0]) + 1
     merged = np.zeros((count, *along.shape[1:]), counts.dtype)
@@ -133,37 +147,60 @@ def _by_whole_numbers(bins: Bins, counts: Indices, axis: int) -> tuple[Bins, Ind
 
 
 def _draw_density(axes: Any, x: Bins, y: Bins, layers: Indices, hue: Hue | None) -> None:
-    """Shade each square by its count. With a hue, it has its rows' mean colour, and is more opaque the more it has."""
+    """Shade each square by its count. With a hue, it has its rows' colours, and is more opaque the more it has."""
     counts, colours = layers.sum(axis=0), library("colors")
     norm = colours.LogNorm(1, max(counts.max(), 10))
-    cells, shading = np.ma.masked_equal(counts, 0), {"cmap": _colours_for(axes), "norm": norm}
+    width, height = axes.bbox.width / x.count, axes.bbox.height / y.count
+    cells, shading, parts = np.ma.masked_equal(counts, 0), {"cmap": _colours_for(axes), "norm": norm}, (1, 1)
     if hue:
+        slices = max(int(max(width, height) / _SQUARE_PIXELS), 1)
+        parts, shading = (1, slices) if width >= height else (slices, 1), {}
         palette = colours.to_rgba_array(hue.colouring.colours[: len(layers)])
-        cells, shading = (np.einsum("lyx,lc->yxc", layers, palette) / np.maximum(counts, 1)[..., np.newaxis]), {}
-        cells[..., 3] *= _FAINTEST + (1 - _FAINTEST) * norm(np.maximum(counts, 1))
-        cells = cells.clip(0, 1)
+        cells = palette[_layers_of_slices(layers, parts)]
+        opacity = (counts > 0) * (_FAINTEST + (1 - _FAINTEST) * norm(np.maximum(counts, 1)).clip(0, 1))
+        cells[..., 3] = np.kron(opacity, np.ones(parts))
     if x.quantity.is_log or y.quantity.is_log:  # an image's pixels would be of one size in values, not on the screen
-        image = axes.pcolormesh(x.edges, y.edges, cells, rasterized=True, **shading)
+        edges = replace(x, count=cells.shape[1]).edges, replace(y, count=cells.shape[0]).edges
+        image = axes.pcolormesh(*edges, cells, rasterized=True, **shading)
     else:
         style = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
         image = axes.imshow(cells, extent=(*x.limits(0), *y.limits(0)), **style, **shading)
-    # A lone square is too small to notice, and yet such are the rows that people look for. So each gets a dot.
-    rows, columns = np.nonzero(_needing_dots(counts > 0))
-    fullest_last = np.argsort(counts[rows, columns], kind="stable")
-    rows, columns = rows[fullest_last], columns[fullest_last]
-    if min(axes.bbox.width / x.count, axes.bbox.height / y.count) < 2 * _SQUARE_PIXELS:
-        dots = cells[rows, columns, :3] if hue else counts[rows, columns]
-        axes.scatter(x.centres[columns], y.centres[rows], _DOT_POINTS**2, dots, lw=0, **shading)
+    if min(width, height) < 2 * _SQUARE_PIXELS:
+        middles = cells[parts[0] // 2 :: parts[0], parts[1] // 2 :: parts[1], :3] if hue else counts
+        _draw_dots(axes, x, y, counts, middles, shading)
     if not hue:
         bar = axes.figure.colorbar(image, ax=axes, label="rows", shrink=0.7, aspect=24)
         number_ticks(bar.ax.yaxis, is_integer=True)
         bar.minorticks_off()
     for bins, rule in (x, axes.axvline), (y, axes.axhline):
-        for edge in bins.edges[1:-1] if 0 < len(bins.quantity.categories) <= NAMED_TICKS else ():
+        is_ruled = (bins.quantity.categories or max(parts) > 1) and bins.count <= NAMED_TICKS
+        for edge in bins.edges[1:-1] if is_ruled else ():
             rule(edge, color=axes.get_facecolor(), linewidth=min(40 / bins.count, 8))
     x.label(axes.xaxis)
     y.label(axes.yaxis)
     axes.set(xlim=x.limits(_MARGIN), ylim=y.limits(_MARGIN))
+
+
+def _layers_of_slices(layers: Indices, parts: tuple[int, int]) -> Indices:
+    """Cut each square into so many slices up and across, and share these among its layers as its rows are shared.
+
+    A mean of two colours could pass for a third in the legend. The first slice starts at a random one of its rows
+    (systematic sampling), so that squares of one slice look as if the rows were drawn in a shuffled order.
+    """
+    ends, slices = layers.cumsum(axis=0), max(parts)
+    starts = np.random.default_rng(0).random(ends.shape[1:])
+    chosen = np.stack([(ends > (starts + at) / slices * ends[-1]).argmax(axis=0) for at in range(slices)], axis=-1)
+    height, width = starts.shape
+    return chosen.reshape(height, width, *parts).swapaxes(1, 2).reshape(height * parts[0], width * parts[1])
+
+
+def _draw_dots(axes: Any, x: Bins, y: Bins, counts: Indices, colours: Array, shading: dict[str, Any]) -> None:
+    """A lone square is too small to notice, and yet such are the rows that people look for. So each gets a dot."""
+    rows, columns = np.nonzero(_needing_dots(counts > 0))
+    fullest_last = np.argsort(counts[rows, columns], kind="stable")
+    rows, columns = rows[fullest_last], columns[fullest_last]
+    size = _LARGE_DOT_POINTS if np.count_nonzero(counts) <= _FEW_SQUARES else _DOT_POINTS
+    axes.scatter(x.centres[columns], y.centres[rows], size**2, colours[rows, columns], lw=0, **shading)
 
 
 def _colours_for(axes: Any) -> Any:

@@ -178,7 +178,7 @@ def read_series(run: View, series: Sequence[Series], unloggable: Indices | None 
         if not each.side:
             return row_numbers(run)
         side = run.side(each.side)
-        return _on_an_axis(side) if each.codes is None else each.codes.find([side._read()])
+        return _on_an_axis(side, each.dtype) if each.codes is None else each.codes.find([side._read()])
 
     found = list(map(read, series))
     for at in (at for at, each in enumerate(series) if each.quantity.is_log):
@@ -188,18 +188,16 @@ def read_series(run: View, series: Sequence[Series], unloggable: Indices | None 
     return [values.astype(each.dtype, copy=False) for values, each in zip(found, series, strict=True)]
 
 
-def _on_an_axis(side: Index) -> Array:
-    """Times go by the clocks of their zone, and durations in seconds."""
+def _on_an_axis(side: Index, dtype: DType) -> Array:
+    """Times go by the clocks of their zone, and durations in seconds. A gap is NaN if `dtype` has that."""
     if side.dtype.hasobject:
         return spelled_numbers(side, "they have no place on an axis; leave x out for row numbers")
     column = side._read()
     if side.dtype.kind == "m":
         return np.asarray(column.values / np.timedelta64(1, "s"))
-    return (
-        np.where(column.is_missing(), np.nan, column.values)
-        if column.has_gaps
-        else local_times(column.values, side.zone)
-    )
+    if column.has_gaps and dtype.kind == "f":
+        return np.where(column.is_missing(), np.nan, column.values)
+    return local_times(column.values, side.zone)
 
 
 def is_pair(value: Any) -> bool:

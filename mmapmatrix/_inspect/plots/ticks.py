@@ -11,9 +11,13 @@ _DIGIT_WIDTH = 0.64  # in font sizes, of which matplotlib allows three for a lab
 _MOST_TICKS = 8
 
 
-def spelled(value: float, grouping: str = ",") -> str:
+def needs_power(value: float) -> bool:
+    return bool(value) and not 1e-6 <= abs(value) < 1e12
+
+
+def spelled(value: float, grouping: str = ",", with_power: bool = False) -> str:
     """A number as the axes have it: 1,250,000 or −0.25, with a power of ten only for the very large and small."""
-    if value and not 1e-6 <= abs(value) < 1e15:
+    if value and (with_power or needs_power(value)):
         digits, _, power = f"{value:.14e}".partition("e")
         text = f"{digits.rstrip('0').rstrip('.')}e{int(power)}" if power else digits.replace("inf", "∞")
     else:
@@ -36,8 +40,10 @@ class Numbers(ticker.Formatter):
         if not 0 < step < np.inf:
             return list(map(self, values))
         decimals = 2 - int(np.floor(np.log10(step)))  # beyond these is only the noise of adding up steps
-        texts = [spelled(round(float(value), decimals), self._grouping) for value in values]
-        if any("e" in text for text in texts) or not np.allclose(np.diff(values), np.diff(values)[0], 1e-3, 0):
+        rounded = [round(float(value), decimals) for value in values]
+        with_power = any(map(needs_power, rounded))  # all or none, so that they can be compared at a glance
+        texts = [spelled(value, self._grouping, with_power) for value in rounded]
+        if with_power or not np.allclose(np.diff(values), np.diff(values)[0], 1e-3, 0):
             return texts
         # Even steps get equally many decimals, so that their points line up.
         parts = [text.partition(".") for text in texts]
