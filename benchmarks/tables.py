@@ -86,9 +86,13 @@ def polars(path, rows, is_told):
     return figures
 
 
+def rows_at(scale):
+    return max(round(ROWS * scale / _PIECE_ROWS), 1) * _PIECE_ROWS
+
+
 def whole(options):
     """Beside polars, which only reads the table into memory."""
-    rows = round(ROWS * options.scale / _PIECE_ROWS) * _PIECE_ROWS
+    rows = rows_at(options.scale)
     for form, title in chosen(FORMS, options).items():
         path = written(options.folder, form, rows)
         runs = {
@@ -102,7 +106,7 @@ def whole(options):
 
 def growth(options):
     """Time for a row, and memory, at two sizes."""
-    sizes = [round(ROWS * options.scale * factor / _PIECE_ROWS) * _PIECE_ROWS for factor in (1, 10)]
+    sizes = [rows_at(options.scale * factor) for factor in (1, 10)]
     runs = {f"{rows:,} rows": partial(apart, ours, written(options.folder, "bare", rows), rows) for rows in sizes}
     show(FORMS["bare"], medians(runs, options.repeats), {"seconds": "{seconds:.3g}", "peak MB": megabytes("peak")})
 
