@@ -1,4 +1,4 @@
-"""Quartiles beside polars, profiles, plots beside datashader, and the display of a sparse terabyte."""
+"""Quartiles beside polars, profiles, plots beside datashader and polars, and the display of a sparse terabyte."""
 
 import io
 import statistics
@@ -181,6 +181,67 @@ def line(options):
     compare_plots("A line", plot, matrices, shade, frame, ranges, options.repeats)
 
 
+def trips(options):
+    """Distances from 0 to 10, fares that rise with them, and four vendors."""
+    count, random = int(50_000_000 * options.scale), np.random.default_rng(0)
+
+    def fill(piece, numbers):
+        distances = 10 * random.random(len(piece), "float32")
+        vendors = random.integers(0, 4, len(piece))
+        piece[:] = np.column_stack([distances, 3 * distances + vendors + random.random(len(piece)), vendors])
+
+    names, vendors = ["distance", "fare", "vendor"], {"vendor": list("abcd")}
+    path = written(options.folder / f"trips-{count}.npy", count, 3, fill, columns=names, categories=vendors)
+    return mm.open(recache(path))
+
+
+def hue(options):
+    """A scatter with a colour for each category, beside datashader's counts by category."""
+    import datashader
+    from matplotlib import colors, pyplot
+
+    def plot():
+        return matrix.plot("scatter", x="distance", y="fare", hue="vendor")
+
+    def shade():
+        return datashader.Canvas(*SQUARES, **ranges).points(frame, "distance", "fare", datashader.by("vendor")).values
+
+    pyplot.switch_backend("agg")
+    matrix = trips(options)
+    frame = matrix.to_pandas()
+    ranges = {f"{axis}_range": (frame[name].min(), frame[name].max()) for axis, name in zip("xy", frame, strict=False)}
+    figure, counts = plot(), shade()
+    cells, is_pure = figure.axes[0].images[0].get_array(), np.count_nonzero(counts, axis=-1) == 1
+    palette = colors.to_rgba_array([patch.get_facecolor() for patch in figure.legends[0].get_patches()])
+    # Points on an edge may round apart.
+    assert (cells[is_pure, :3] == palette[counts.argmax(axis=-1)[is_pure], :3]).all(axis=-1).mean() > 0.99
+    works = {"mmapmatrix": lambda: pyplot.close(plot()), "datashader, given the ranges": shade}
+    show_times(f"A scatter of {len(frame):,} points in four colours", median_times(works, options.repeats))
+
+
+def mean(options):
+    """Means and spreads in 50 bins, alone and for each category, beside polars in memory, which draws nothing."""
+    import polars as pl
+    from matplotlib import pyplot
+
+    def plot(hue):
+        return matrix.plot("mean", x="distance", y="fare", hue=hue, bins=50, range=(0, 10))
+
+    def group(hue):
+        keys, fare = [*filter(None, [hue]), "distance"], pl.col("fare")
+        binned = frame.lazy().with_columns((pl.col("distance") * 5).cast(pl.UInt8).clip(0, 49))
+        return binned.group_by(keys).agg(fare.mean(), std=fare.std()).sort(keys).collect()
+
+    pyplot.switch_backend("agg")
+    matrix = trips(options)
+    frame = pl.from_numpy(np.asfortranarray(matrix), list(matrix.columns), orient="row").cast({"vendor": pl.UInt8})
+    for hue in None, "vendor":
+        curves = [line.get_ydata() for line in plot(hue).axes[0].lines if not line.get_label().startswith("_")]
+        assert np.allclose(np.concatenate(curves), group(hue)["fare"], rtol=1e-3)
+        works = {"mmapmatrix": lambda hue=hue: pyplot.close(plot(hue)), "polars": partial(group, hue)}
+        show_times(f"Means of {len(frame):,} rows, with hue={hue!r}", median_times(works, options.repeats))
+
+
 # ---- A sparse terabyte
 
 
@@ -258,4 +319,4 @@ def browse(options):
     )
 
 
-CASES = quartiles, profile, beyond_memory, scatter, line, summary, browse
+CASES = quartiles, profile, beyond_memory, scatter, line, hue, mean, summary, browse

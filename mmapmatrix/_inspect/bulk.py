@@ -8,7 +8,7 @@ from mmapmatrix._inspect.profile.passes import histogram_range
 _PERCENTS = 1, 5, 25, 50, 75, 95, 99
 _FEWEST = 20
 _UNSEEN_TAIL = 0.15  # how far the rows that a sample missed may reach past it, as a share of its range
-_WORTH_KEEPING = 0.3  # an extreme that adds no more than this share to the range is kept in the picture
+_WORTH_KEEPING = 0.5  # an extreme that adds only this share to the range is kept, as are those of 1e9 normal values
 _CROWD, _NEAR = 0.01, 2  # this share of the values is a crowd, and is near within so many times the bulk's width
 _NARROWEST = 1e-12  # of a range, as a share of its distance from 0, for floats to be trusted with it
 
