@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from mmapmatrix._load.earlier import require_read_as_before
 from mmapmatrix._load.encoder import Encoder, named_categories, warn_of_unseen
 from mmapmatrix._load.features import Spec, as_list, as_target, column_names
 from mmapmatrix._models.boosting import missing_start
-from mmapmatrix._models.boosting_trees import Trees, usable_names
+from mmapmatrix._models.boosting_trees import Trees, needs_log_link, usable_names
 from mmapmatrix._models.classifier import class_columns, class_values, classes_to_score
 from mmapmatrix._models.examples import (
     Examples,
@@ -43,9 +43,14 @@ _UNKNOWN_TARGET = "y"  # as for our own models that were fitted to an array
 
 
 class BoostedModel(Predictor):
-    """A booster, with its features found among the columns of one table, which is then open as `table`."""
+    """A booster, with its features found among the columns of one table, which is then open as `table`.
 
-    def __init__(self, trees: Trees, table: Any, target: Any = None) -> None:
+    `offsets` has the exposure and the starting score, each as it is given or else by the column of training.
+    """
+
+    def __init__(
+        self, trees: Trees, table: Any, exposure: Any, init_score: Any, target: Any = None, remedy: str = ""
+    ) -> None:
         self.trees, note, objective = trees, trees.note, trees.objective
         self.classes = _classes_of(trees)
         are_texts = self.classes is not None and self.classes.dtype.kind == "U"
@@ -69,18 +74,17 @@ class BoostedModel(Predictor):
         )
         self._predict = trees.predictor(self._spec)
 
-    def offsets_of(self, exposure: Any, init_score: Any, remedy: str = "") -> dict[str, Any]:
-        """The exposure and the starting score, each as it is given or else by the column of training."""
-        note = self.trees.note
-        exposure = found_again(self.table, exposure, note.exposure, "exposure", remedy)
-        if exposure is not None and self.trees.objective.power is None:
-            raise ValueError(
-                f"an exposure needs a log link, which the objective {quoted(self.trees.objective.name)} lacks; "
-                "train with a Poisson, gamma or Tweedie objective"
-            )
-        return {"exposure": exposure, "init_score": found_again(self.table, init_score, note.init_score, "init_score")}
+        exposure = found_again(table, exposure, note.exposure, "exposure", remedy)
+        if exposure is not None and objective.power is None:
+            raise needs_log_link(objective.name)
+        if init_score is not None and note.lacks_offsets:
+            raise ValueError("this booster was trained without init_score, and starts from its own; leave it out")
+        init_score = found_again(table, init_score, note.init_score, "init_score")
+        self.offsets = {"exposure": exposure, "init_score": init_score}
+        # XGBoost adds an intercept unless it is given starting scores, as it was if it trained with an exposure.
+        self._starts_from_zero = exposure is not None and init_score is None and not note.lacks_offsets
 
-    def examples_to_score(self, y: Any, sample_weight: Any, exposure: Any, init_score: Any) -> Examples:
+    def examples_to_score(self, y: Any, sample_weight: Any) -> Examples:
         objective, targets = self.trees.objective, self._spec.targets
         if y is None and not self._knows_target and not is_array(self.table):
             raise ValueError(
@@ -97,10 +101,19 @@ class BoostedModel(Predictor):
                 f"this booster gives {counted(objective.outputs, 'number')} for each row, which cannot be compared "
                 f"with {counted(len(targets), 'target')}; compute a metric of your own from predict"
             )
-        offsets = self.offsets_of(exposure, init_score)
+        offsets = self.offsets
         if self.classes is not None:
+            if y is None and self.classes.dtype.kind != "U" and is_stored(self.table):
+                self._require_numbered_classes()
             return classes_to_score(self._spec, self._name, self.classes, self.table, y, sample_weight, **offsets)
         return Examples.to_score(self._spec, self._name, self.table, y, sample_weight, **offsets)
+
+    def _require_numbered_classes(self) -> None:
+        if (name := self._spec.targets[0]) in outline_of(self.table).categories:
+            raise ValueError(
+                f"this booster knows its classes only by their numbers, but {quoted(name)} is categorical; give each "
+                "row's number as y, or give the scikit-learn estimator in place of its booster"
+            )
 
     def _features(self, table: Any) -> list[str]:
         trees = self.trees
@@ -139,7 +152,8 @@ class BoostedModel(Predictor):
     def _predict_rows(self, rows: BoostedRows) -> Floats:
         if not len(rows.inputs):
             return np.empty((0, len(self._output_names())))
-        predictions: Floats = self._predict(rows.inputs, rows.offsets)
+        offsets = np.zeros(len(rows.inputs)) if self._starts_from_zero else rows.offsets
+        predictions: Floats = self._predict(rows.inputs, offsets)
         return predictions if rows.exposures is None else predictions * rows.exposures[:, np.newaxis]
 
     def _output_names(self) -> tuple[str, ...]:
@@ -150,7 +164,8 @@ class BoostedModel(Predictor):
 
     def _task(self) -> Quantities | Classes:
         if self.classes is not None:
-            return Classes(class_values(self.classes))
+            is_by_sign = self.trees.objective.splits_at_zero and self.trees.classes is None
+            return Classes(class_values(self.classes), is_by_sign and not self.trees.note.classes)
         return Quantities(len(self._spec.targets), self._family())
 
     def _family(self) -> Tweedie | None:
@@ -203,15 +218,12 @@ class BoostedRows:
     targets: Floats
     weights: Floats | None
     offsets: Floats | None
-    """The starting scores. With exposures alone they are 0, as XGBoost then leaves out its own."""
+    """The starting scores."""
     exposures: Floats | None
 
     @property
     def has_weight(self) -> Array:
         return np.ones(len(self.inputs), bool) if self.weights is None else self.weights > 0
-
-    def with_offsets(self) -> BoostedRows:
-        return self if self.offsets is not None else replace(self, offsets=np.zeros(len(self.inputs)))
 
     def only(self, is_kept: Array) -> BoostedRows:
         if is_kept.all():
@@ -248,5 +260,4 @@ class BoostedEncoder:
             self.unseen.update(named_categories(examples.view, name, is_used & is_new))
         exposures = None if examples.exposure is None else rows.targets[:, -1]
         offsets = None if examples.init_score is None else rows.targets[:, width]
-        found = BoostedRows(rows.inputs, rows.targets[:, :width], rows.weights, offsets, exposures)
-        return (found if exposures is None else found.with_offsets()).only(rows.has_target)
+        return BoostedRows(rows.inputs, rows.targets[:, :width], rows.weights, offsets, exposures).only(rows.has_target)

@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import os
 from collections.abc import Callable, Generator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -45,6 +45,7 @@ from mmapmatrix._load.features import (
 )
 from mmapmatrix._matrix.matrix import matrix_of
 from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._models.boosting_memory import FEWER, SetShape
 from mmapmatrix._models.boosting_trees import LIGHTGBM, XGBOOST, Naming, TrainingNote, Trees, trees_of, usable_names
 from mmapmatrix._models.examples import (
     Examples,
@@ -68,6 +69,7 @@ from mmapmatrix._view.view import View, row_number
 from mmapmatrix._view.weights import GIVEN_WEIGHTS, require_weights
 
 _MOST_LIGHTGBM_ROWS = 2**31 - 1
+_SAMPLED_RUNS, _SAMPLED_RUN_ROWS = 8, 256  # runs, since single rows would each decode a chunk of a compressed file
 
 
 def to_lightgbm(
@@ -84,7 +86,16 @@ def to_lightgbm(
 ) -> Any:
     """A `lightgbm.Dataset` that is binned by batches, with the matrix's names and categories.
 
-    Rows that lack a target are left out. Give parameters such as `max_bin` to `lightgbm.train`.
+    Rows that lack a target are left out, which `lightgbm.cv(folds=matrix.folds(...))` allows for. Targets and weights
+    are kept in float32, and a set has fewer than 2³¹ rows.
+
+    The rows are binned when training starts, in three reads, so give parameters such as `max_bin` to `lightgbm.train`.
+    Changing one bins them again. `lightgbm.cv` and `init_model` work by batches too. Two defaults differ:
+    `feature_pre_filter` is off, and with more than 100 features `bin_construct_sample_cnt` is lowered to 20 million
+    values, but at least 2,000 rows. With `linear_tree` a validation set is refused, as LightGBM would crash on it.
+
+    The booster's own `predict` matches a DataFrame's categories by value, and takes one of another type for missing.
+    So the model has them as `to_pandas` gives them. `regress.predict` matches by text.
 
     Args:
         matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame.
@@ -148,7 +159,14 @@ def to_xgboost(
 ) -> Any:
     """An `xgboost.QuantileDMatrix` that is binned by batches, with the matrix's names and categories.
 
-    Rows that lack a target are left out.
+    Rows that lack a target are left out. All values are kept in float32, and none may be infinite.
+
+    The rows are binned at once, in five reads. `xgboost.cv` cannot cut such a set, so loop over `matrix.folds(...)`.
+    Do not predict on a set that was made without a `reference`, because its bins are its own. XGBoost 3.2 drops the
+    categories' texts from a slice of a model, and with `EarlyStopping(save_best=True)`, so keep the whole model.
+
+    The booster's own `predict` takes a DataFrame's categories only as texts, and before XGBoost 3.4 only if all are
+    ASCII. `regress.predict` takes any.
 
     Args:
         matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame.
@@ -399,9 +417,26 @@ class BoostingSet:
         with np.errstate(over="ignore"):
             return np.ascontiguousarray(self._encoder.read(run).inputs, self.spec.dtype)
 
+    @cached_property
+    def shape(self) -> SetShape:
+        length = min(_SAMPLED_RUN_ROWS, max(self.batch_rows(config().boosting_batch_bytes) // _SAMPLED_RUNS, 4))
+        starts = range(0, len(self), max(len(self) // _SAMPLED_RUNS, length))
+        sample = np.vstack([self.features(self.view.select(slice(start, start + length))) for start in starts])
+        counts = {at: len(self.spec.categories[name]) for at, name in self.spec.categorical.items()}
+        return SetShape.of(len(self), sample, counts)
+
+    @property
+    def outcome_bytes(self) -> int:
+        """What the targets, weights and starting scores take in float32."""
+        return 4 * len(self) * (len(self.spec.targets) + (self.weights is not None) + (self.offsets is not None))
+
+    def forget_outcomes(self) -> None:
+        """Free the targets, weights and starting scores, once a library has its own copy for good."""
+        del self.labels, self.weights, self.offsets
+
     def all_features(self) -> Array:
         (rows, width), dtype = (len(self), len(self.spec.features)), np.dtype(self.spec.dtype)
-        remedy = "predict for one of matrix.shards(size=...) at a time"
+        remedy = "give the booster and the matrix to regress.predict, which goes by batches"
         require_memory(2 * rows * width * dtype.itemsize, f"predicting {rows:,} rows at once", remedy)
         out, step = np.empty((rows, width), dtype), self.batch_rows(config().boosting_batch_bytes)
         return scan_into(out, self.view, self.features, "reading", step=step, progress=self.progress)
@@ -475,7 +510,7 @@ def _survey(view: View, spec: Spec, progress: bool | None) -> tuple[Array, dict[
     """
     used = {name: np.zeros(len(view.categories[name]), bool) for name in spec.categories}
     width = len(spec.targets) + (spec.sample_weight is not None)
-    require_memory(8 * len(view) * width, f"the targets of {len(view):,} rows", "select fewer rows")
+    require_memory(12 * len(view) * width, f"the targets of {len(view):,} rows", FEWER)  # with their later copies
     outcomes = np.empty((len(view), width), np.float32)
     if not width and not used:
         return outcomes, used

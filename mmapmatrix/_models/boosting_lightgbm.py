@@ -11,8 +11,9 @@ from urllib.parse import quote, unquote
 import lightgbm
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, config
+from mmapmatrix._base import Array, Floats, config, system
 from mmapmatrix._load.features import Spec
+from mmapmatrix._models import boosting_memory as memory
 from mmapmatrix._models.boosting import BoostingSet
 from mmapmatrix._models.boosting_trees import LIGHTGBM, Objective, TrainingNote, Trees
 from mmapmatrix._models.losses import Binomial
@@ -26,6 +27,8 @@ _LIGHTGBM_SAMPLE_ROWS = 200_000  # LightGBM's default
 _LEAST_SAMPLE_ROWS = 2_000  # about 8 for each of 255 bins
 # A model saves its set's parameters. This one is otherwise read only by a set that LightGBM loads from text.
 _NOTE_PARAMETER, _NOTE_START = "label_column", "mmapmatrix"
+_LOG_LINKS = ("poisson", "gamma", "tweedie")
+_OWN_OBJECTIVES = ("none", "null", "custom", "na")  # LightGBM's names for a function of the user's
 
 
 class MatrixSequence(lightgbm.Sequence):  # type: ignore[misc]
@@ -115,11 +118,12 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
         """Bin the rows, and work around several faults in LightGBM's own handling of a `Sequence`."""
         if self._handle is not None:
             return self
-        if self.reference is not None and _has_linear_trees(self.reference.get_params()):
+        if self.reference is not None and _is_on(self.reference.get_params(), "linear_tree"):
             raise ValueError(
                 "with linear_tree, LightGBM crashes on a validation set that comes by batches; "
                 "validate with lightgbm.cv, or on arrays with the training set's create_valid"
             )
+        self._require_room(self.params, trains=False)
         self._start_row = 0  # or LightGBM would go on from the end of the last binning, past its memory
         try:
             super().construct()
@@ -130,6 +134,7 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
             raise
         finally:
             self._sequence.stop()
+        system.trim_heap()  # or the sample would stay beside what training takes
         return self
 
     def set_reference(self, reference: Any) -> Any:
@@ -145,6 +150,36 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
         if isinstance(reference, BinnedDataset) and reference is not self and reference is not self.reference:
             refuse_overlap(reference._rows.view, self._rows.view)
         return super().set_reference(reference)
+
+    def _update_params(self, params: dict[str, Any] | None) -> Any:
+        """Refuse a training that makes no sense or is too large. `lightgbm.train` and `cv` start by calling this."""
+        if self.reference is not None or not params:
+            return super()._update_params(params)
+        name = str(_setting(params, "objective", "regression"))
+        if name not in _OWN_OBJECTIVES:
+            self._rows.note.require_suits(name, name in _LOG_LINKS, int(_setting(params, "num_class", 1)) > 1)
+        super()._update_params(params)
+        self._require_room({**self.params, **params}, trains=True)
+        return self
+
+    def _require_room(self, params: dict[str, Any], trains: bool) -> None:
+        shape, max_bin = self._rows.shape, int(_setting(params, "max_bin", 255))
+        size, sample, remedy = 0.0, 0.0, memory.FEWER
+        if self._handle is None:  # the outcomes are copied into the library, and back out of it
+            size = memory.lightgbm_bins(shape, max_bin) + 2 * self._rows.outcome_bytes
+            size += 8 * len(self._rows) * (self._rows.offsets is not None)  # which it keeps in float64
+            sampled = int(_setting(params, "bin_construct_sample_cnt", _LIGHTGBM_SAMPLE_ROWS))
+            sample = memory.lightgbm_sample(shape, sampled if self.reference is None else 0)
+        if trains:
+            is_pooled = float(_setting(params, "histogram_pool_size", -1)) > 0
+            leaves = 2 if is_pooled else int(_setting(params, "num_leaves", 31))
+            size += memory.lightgbm_training(shape, max_bin, int(_setting(params, "num_class", 1)), leaves)
+            if not _is_on(params, "force_col_wise"):
+                size += memory.lightgbm_second_layout(shape, max_bin)
+                remedy = f"set the parameter force_col_wise, which keeps one copy of the bins and not two, or {remedy}"
+        if sample > size:
+            remedy = f"lower the parameter bin_construct_sample_cnt, or {memory.FEWER}"
+        shape.require(max(size, sample), "LightGBM", remedy)
 
     def _set_init_score_by_predictor(self, predictor: Any, data: Any, used_indices: Any) -> Any:
         """Predict by batches for `init_model`, for which LightGBM would read all the rows into memory."""
@@ -164,8 +199,14 @@ class _ByBatches:
         return scores if self._offsets is None else scores + self._offsets
 
 
-def _has_linear_trees(params: dict[str, Any]) -> bool:
-    return any(str(params.get(name)).lower() in ("true", "+") for name in ("linear_tree", "linear_trees"))
+def _setting(params: dict[str, Any], name: str, default: Any) -> Any:
+    """A parameter's value, under any of its aliases."""
+    aliases = lightgbm.basic._ConfigAliases.get_sorted(name)
+    return next((params[alias] for alias in aliases if params.get(alias) is not None), default)
+
+
+def _is_on(params: dict[str, Any], name: str) -> bool:
+    return str(_setting(params, name, False)).lower() in ("true", "+")
 
 
 def _default_params(width: int) -> dict[str, Any]:
@@ -207,7 +248,7 @@ class LightGBMTrees(Trees):
             power = float(re.findall(r"^\[tweedie_variance_power: (.*)]$", text, re.MULTILINE)[-1])
         is_binary = name == "binary" or (name == "cross_entropy" and bool(self.note.classes))
         kind: Any = "two classes" if is_binary else "classes" if name.startswith("multiclass") else "quantities"
-        self.objective = Objective(name, booster.num_model_per_iteration(), kind, power)
+        self.objective = Objective(name, booster.num_model_per_iteration(), kind, power, name == "binary")
 
     def categories(self, features: list[str], view: View) -> dict[str, list[str]]:
         coded = [features[at] for at in self.coded]

@@ -37,6 +37,21 @@ class TrainingNote:
     units: dict[str, str] = field(default_factory=dict)
     assigned: dict[str, int] = field(default_factory=dict)
 
+    @property
+    def lacks_offsets(self) -> bool:
+        """Whether the booster is known to have been trained with neither an exposure nor a starting score."""
+        return self.target is not None and not self.exposure and not self.init_score
+
+    def require_suits(self, objective: str, has_log_link: bool, has_many_classes: bool) -> None:
+        """Refuse to train with an objective for which the exposure or the starting score means nothing."""
+        if self.exposure and not has_log_link:
+            raise needs_log_link(objective)
+        if self.init_score and has_many_classes:
+            raise ValueError(
+                f"init_score has one score for each row, but the objective {quoted(objective)} has one for each class; "
+                "leave it out, or make its column a feature"
+            )
+
     def to_text(self) -> str:
         return json.dumps({name: value for name, value in asdict(self).items() if value}, separators=(",", ":"))
 
@@ -47,6 +62,13 @@ class TrainingNote:
         return cls(**{each.name: members[each.name] for each in fields(cls) if each.name in members})
 
 
+def needs_log_link(objective: str) -> ValueError:
+    return ValueError(
+        f"an exposure needs a log link, which the objective {quoted(objective)} lacks; "
+        "train with a Poisson, gamma or Tweedie objective"
+    )
+
+
 @dataclass(frozen=True)
 class Objective:
     name: str
@@ -54,6 +76,8 @@ class Objective:
     kind: Literal["quantities", "two classes", "classes"] = "quantities"
     power: float | None = None
     """The Tweedie power, if the objective is a deviance with a log link."""
+    splits_at_zero: bool = False
+    """Whether any target above 0 is the second of two classes, and any other the first."""
 
 
 class Trees(ABC):

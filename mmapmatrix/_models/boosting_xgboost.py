@@ -18,9 +18,10 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from mmapmatrix._base import Array, Floats, config, listed, ordered_map, quoted, require
+from mmapmatrix._base import Array, Floats, Indices, config, listed, ordered_map, quoted, require, system
 from mmapmatrix._load.features import Spec
 from mmapmatrix._models.boosting import BoostingSet
+from mmapmatrix._models.boosting_memory import FEWER, xgboost_bins, xgboost_sketches, xgboost_training
 from mmapmatrix._models.boosting_trees import XGBOOST, Objective, TrainingNote, Trees
 from mmapmatrix._models.losses import Binomial, Multinomial
 from mmapmatrix._table.schema import Schema
@@ -28,8 +29,10 @@ from mmapmatrix._view.view import View
 
 _MARK = "\u00a0"  # XGBoost compares signed bytes, and no character starts with a lower one than this does
 _GARBLES_FRAMES = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4)
+_MAX_BIN, _DEPTH = 256, 6  # XGBoost's defaults. A deeper tree need not have more nodes
 _NOTE = "mmapmatrix"
 _FIRST_ROUND = "mmapmatrix_first_round"  # of the latest training. A best iteration before it is out of date
+_TO_DISK = f"give to_xgboost a cache_prefix, which keeps the bins on disk, or {FEWER}"
 _TRAINING_STEPS = (xgboost.Booster.update.__code__, xgboost.Booster.boost.__code__)
 
 
@@ -37,7 +40,8 @@ class _LeavesNote:
     """A training set that leaves its `TrainingNote` among the attributes of each booster that is trained on it.
 
     XGBoost has no way for a set to do that. But each round asks the set for its rows, and the booster is the one that
-    asks. Should that change, `evaluate` has to be told the target, as for any other booster.
+    asks. Should that change, `evaluate` has to be told the target, as for any other booster. The first round is also
+    where a training is checked, since only then is its objective known.
     """
 
     _rows: BoostingSet
@@ -53,9 +57,20 @@ class _LeavesNote:
                 frame = frame.f_back
         is_round = frame is not None and frame.f_code in _TRAINING_STEPS
         if frame is not None and is_round and (booster := frame.f_locals["self"]) not in self._boosters:
+            self._check_training(json.loads(booster.save_config())["learner"], frame.f_locals.get("fobj", True))
             self._boosters.add(booster)
             booster.set_attr(**{_NOTE: self._rows.note.to_text(), _FIRST_ROUND: str(booster.num_boosted_rounds())})
         return int(super().num_row())  # type: ignore[misc]
+
+    def _check_training(self, learner: dict[str, Any], own_objective: Any) -> None:
+        rows, objective = self._rows, _objective_of(learner, bool(self._rows.note.classes))
+        if not own_objective:
+            rows.note.require_suits(objective.name, objective.power is not None, objective.kind == "classes")
+        tree = learner["gradient_booster"].get("gtree", learner["gradient_booster"]).get("tree_train_param", {})
+        nodes = min(1 << (int(tree.get("max_depth", 1)) or _DEPTH), int(tree.get("max_leaves", 0)) or 1 << _DEPTH)
+        outputs = max(objective.outputs, len(rows.spec.targets))
+        size = xgboost_training(rows.shape, int(tree.get("max_bin", _MAX_BIN)), outputs, nodes)
+        rows.shape.require(size, "training XGBoost", _TO_DISK if isinstance(self, _BinsInMemory) else FEWER)
 
 
 class _BinsInMemory(_LeavesNote, xgboost.QuantileDMatrix):  # type: ignore[misc]
@@ -67,14 +82,24 @@ class _BinsOnDisk(_LeavesNote, xgboost.ExtMemQuantileDMatrix):  # type: ignore[m
 
 
 class _Batches(xgboost.DataIter):  # type: ignore[misc]
-    """A view's batches, which XGBoost goes through several times."""
+    """A view's batches, which XGBoost goes through several times.
 
-    def __init__(self, rows: BoostingSet, marked: Collection[str], cache_prefix: str | None) -> None:
+    Its first pass only counts. After it, `check` gets each feature's count of missing values.
+    """
+
+    def __init__(
+        self,
+        rows: BoostingSet,
+        marked: Collection[str],
+        cache_prefix: str | None,
+        check: Callable[[Indices], None],
+    ) -> None:
         super().__init__(cache_prefix)
         size = config().boosting_batch_bytes if cache_prefix is None else config().boosting_page_bytes
         self._rows, self._step, self._as_data = rows, rows.batch_rows(size), _data_maker(rows.spec, marked)
         self._scan: Generator[Any, None, None] | None = None
-        self._start = 0
+        self._start, self._check = 0, check
+        self._missing: Indices | None = np.zeros(len(rows.names), np.int64)
 
     def reset(self) -> None:
         if self._scan is not None:
@@ -84,14 +109,26 @@ class _Batches(xgboost.DataIter):  # type: ignore[misc]
     def next(self, input_data: Callable[..., None]) -> bool:
         rows, some = self._rows, slice(self._start, self._start + self._step)
         if self._scan is None:
-            self._scan = rows.batches(rows.view, lambda run: self._as_data(rows.features(run)), self._step, "binning")
-        if (data := next(self._scan, None)) is None:
+            system.trim_heap()  # or what XGBoost freed after the last pass would still count
+            self._scan = rows.batches(rows.view, self._read, self._step, "binning")
+        if (batch := next(self._scan, None)) is None:
+            if self._missing is not None:
+                self._check(self._missing)
+            self._missing = None
             return False
+        data, missing = batch
+        if self._missing is not None:
+            self._missing += missing
         weights = None if rows.weights is None else rows.weights[some]
         margins = _margins(None if rows.offsets is None else rows.offsets[some], len(rows.spec.targets))
         input_data(data=data, label=rows.labels[some], weight=weights, base_margin=margins, feature_names=rows.names)
         self._start = some.stop
         return True
+
+    def _read(self, run: View) -> tuple[Any, Indices | int]:
+        features = self._rows.features(run)
+        is_counted = self._missing is not None and (is_missing := np.isnan(features)).any()
+        return self._as_data(features), np.count_nonzero(is_missing, axis=0) if is_counted else 0
 
 
 def quantile_matrix(rows: BoostingSet, reference: Any, max_bin: int | None, cache_prefix: str | None) -> Any:
@@ -99,8 +136,17 @@ def quantile_matrix(rows: BoostingSet, reference: Any, max_bin: int | None, cach
     bins, marked = None if isinstance(reference, xgboost.Booster) else reference, _marked_features(rows, reference)
     max_bin = bins.max_bin if max_bin is None and bins is not None else max_bin
 
+    def require_room(missing: Indices) -> None:
+        shape, most, sketches, besides = rows.shape, max_bin or _MAX_BIN, 0.0, float(rows.outcome_bytes)
+        if bins is None:  # XGBoost copies the outcomes, but ours go before training starts
+            sketches = xgboost_sketches(shape, most, missing)
+            besides = max(besides, xgboost_training(shape, most, len(rows.spec.targets), nodes=1))
+        held = xgboost_bins(shape, most, missing) if cache_prefix is None else 0
+        remedy = _TO_DISK if held and held + besides > sketches else FEWER
+        shape.require(max(sketches, held + besides), "XGBoost", remedy)
+
     def build(config: dict[str, Any]) -> Any:
-        batches = _Batches(rows, marked, cache_prefix)
+        batches = _Batches(rows, marked, cache_prefix, require_room)
         try:
             with xgboost.config_context(**config):  # each thread has its own configuration
                 return kind(batches, ref=bins, max_bin=max_bin, enable_categorical=True)
@@ -110,6 +156,7 @@ def quantile_matrix(rows: BoostingSet, reference: Any, max_bin: int | None, cach
     # On the main thread, Ctrl-C would be raised in a callback from C, and taken there for the end of the rows.
     with closing(ordered_map(build, [xgboost.get_config()], threads=1)) as results:
         matrix = next(results)
+    rows.forget_outcomes()
     matrix._rows, matrix._marked, matrix.classes = rows, marked, rows.classes
     return matrix
 
@@ -117,7 +164,12 @@ def quantile_matrix(rows: BoostingSet, reference: Any, max_bin: int | None, cach
 def rows_to_predict(rows: BoostingSet, booster: Any) -> Any:
     """A DMatrix that is not binned: with any bins but those of training, the predictions would be slightly off."""
     data = _data_maker(rows.spec, _marked_features(rows, booster))(rows.all_features())
-    margins = None if rows.offsets is None else _margins(rows.offsets, XGBoostTrees(booster).objective.outputs)
+    trees = XGBoostTrees(booster)
+    if rows.offsets is not None and trees.note.lacks_offsets:  # a margin would take the place of its own intercept
+        raise ValueError(
+            "this booster was trained without an exposure or init_score; only regress.predict adds an exposure"
+        )
+    margins = _margins(rows.offsets, trees.objective.outputs)
     return xgboost.DMatrix(data, base_margin=margins, feature_names=rows.names, enable_categorical=True)
 
 
@@ -136,15 +188,8 @@ class XGBoostTrees(Trees):
         self.coded = [at for at, kind in enumerate(booster.feature_types or ()) if kind == "c"]
         learner = json.loads(booster.save_config())["learner"]
         self._is_linear = learner["gradient_booster"]["name"] == "gblinear"
-        name, sizes = learner["objective"]["name"], learner["learner_model_param"]
-        outputs = max(int(sizes["num_class"]), int(sizes["num_target"]))
-        power = {"count:poisson": 1.0, "reg:gamma": 2.0}.get(name)
-        if name == "reg:tweedie":
-            power = round(float(learner["objective"]["tweedie_regression_param"]["tweedie_variance_power"]), 6)
-        is_binary = outputs == 1 and (name.startswith("binary:") or (name == "reg:logistic" and self.note.classes))
-        kind: Any = "two classes" if is_binary else "classes" if name.startswith("multi:") else "quantities"
-        self.objective, self.classes = Objective(name, outputs, kind, power), None
-        self.gives_classes = isinstance(model, xgboost.XGBClassifier) or name == "multi:softmax"
+        self.objective, self.classes = _objective_of(learner, bool(self.note.classes)), None
+        self.gives_classes = isinstance(model, xgboost.XGBClassifier) or self.objective.name == "multi:softmax"
 
     def categories(self, features: list[str], view: View) -> dict[str, list[str]]:
         booster, coded = self._booster, self.coded
@@ -192,6 +237,17 @@ class XGBoostTrees(Trees):
             return np.asarray(found)
 
         return predict
+
+
+def _objective_of(learner: dict[str, Any], has_classes: bool) -> Objective:
+    name, sizes = learner["objective"]["name"], learner["learner_model_param"]
+    outputs = max(int(sizes["num_class"]), int(sizes["num_target"]))
+    power = {"count:poisson": 1.0, "reg:gamma": 2.0}.get(name)
+    if name == "reg:tweedie":
+        power = round(float(learner["objective"]["tweedie_regression_param"]["tweedie_variance_power"]), 6)
+    is_binary = outputs == 1 and (name.startswith("binary:") or (name == "reg:logistic" and has_classes))
+    kind: Any = "two classes" if is_binary else "classes" if name.startswith("multi:") else "quantities"
+    return Objective(name, outputs, kind, power)
 
 
 def _margins(offsets: Floats | None, outputs: int) -> Floats | None:

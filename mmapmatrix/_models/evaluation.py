@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from mmapmatrix._models.boosted import BoostedModel
 from mmapmatrix._models.boosting_trees import trees_of
 from mmapmatrix._models.classifier import Classifier, predict_classes
 from mmapmatrix._models.estimator import Regressor
-from mmapmatrix._models.examples import Examples, checked_exposure, groups_of
+from mmapmatrix._models.examples import FOR_THE_RATES, Examples, factor_and_exposure, groups_of
 from mmapmatrix._models.glm import GLMRegressor
 from mmapmatrix._models.importances import losses_by_shuffling
 from mmapmatrix._models.metrics import measure
@@ -62,6 +61,8 @@ def evaluate(
     model, table, examples = _to_score(model, matrix, y, sample_weight, target, exposure, init_score)
     groups = None if by is None else groups_of(table, by, len(examples.view), "by")
     (figures,) = measure(model, examples, progress, groups)
+    if "r2" in figures:  # as in scikit-learn
+        figures["r2"] = np.where(figures["rows"] > 1, figures["r2"], np.nan)
     targets, index = model._spec.targets, None if groups is None else groups.index()
     names = ("rows", *model._task().shown)
     if index is None:
@@ -159,31 +160,25 @@ def predict(
     options = {"out": out, "keep": keep, "overwrite": overwrite, "progress": progress}
     probabilities = boolean(probabilities, "probabilities")
     if (trees := trees_of(model)) is not None:
-        return _predict_boosted(BoostedModel(trees, matrix), probabilities, exposure, init_score, options)
+        boosted = BoostedModel(trees, matrix, exposure, init_score, remedy=FOR_THE_RATES)
+        return _predict_boosted(boosted, probabilities, options)
     options |= _own_options(model, exposure, init_score)
     if probabilities and not isinstance(model, Classifier):
         raise ValueError(f"{type(model).__name__} predicts numbers, and so has no probabilities")
     return (model.predict_proba if probabilities else model.predict)(matrix, **options)
 
 
-def _predict_boosted(
-    model: BoostedModel, probabilities: bool, exposure: Any, init_score: Any, options: dict[str, Any]
-) -> Any:
-    offsets = model.offsets_of(exposure, init_score, ", or exposure=1 for the rates")
-    names, objective, factor, first = model._output_names(), model.trees.objective, 1.0, 0
-    if isinstance(exposure, numbers.Real):
-        factor, offsets["exposure"] = checked_exposure(exposure), None
+def _predict_boosted(model: BoostedModel, probabilities: bool, options: dict[str, Any]) -> Any:
+    names, objective, first = model._output_names(), model.trees.objective, 0
+    factor, exposure = factor_and_exposure(model.offsets["exposure"])
+    offsets = model.offsets | {"exposure": exposure}
     if model.classes is None and probabilities:
         raise ValueError(f"the objective {objective.name!r} predicts numbers, and so has no probabilities")
     if model.classes is not None and not probabilities:
         if model.trees.gives_classes:
             return predict_classes(model, model.classes, model.table, **options, **offsets)
         first = int(objective.kind == "two classes")
-
-    def outputs_of(rows: Any) -> Any:
-        return factor * model._predict_rows(rows if exposure is None else rows.with_offsets())[:, first:]
-
-    outputs = Outputs(names[first:], outputs_of, **offsets)
+    outputs = Outputs(names[first:], lambda rows: factor * model._predict_rows(rows)[:, first:], **offsets)
     return model._apply(model.table, "predicting", **options, outputs=outputs)
 
 
@@ -194,8 +189,8 @@ def _to_score(
     if y is not None and target is not None:
         raise ValueError("give either target, which names a column, or its values as y, but not both")
     if (trees := trees_of(model)) is not None:
-        boosted = BoostedModel(trees, matrix, target)
-        return boosted, boosted.table, boosted.examples_to_score(y, sample_weight, exposure, init_score)
+        boosted = BoostedModel(trees, matrix, exposure, init_score, target)
+        return boosted, boosted.table, boosted.examples_to_score(y, sample_weight)
     options = _own_options(model, exposure, init_score)
     if target is not None and np.atleast_1d(target).tolist() != list(model._spec.targets):
         raise ValueError(f"this model's target is {model._spec.target!r}; give any other true values as y")

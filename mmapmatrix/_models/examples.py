@@ -10,6 +10,7 @@ import itertools
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
 
 MAX_CATEGORIES = 1000
 """The most categories of one feature that are widened to one-hot."""
+FOR_THE_RATES = ", or exposure=1 for the rates"
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class Examples:
             elif not is_array(table) or len(view) >= _LEAST_ROWS_OF_AN_ARRAY:
                 unused = set() if features is None else set(view.names) - set(as_list(features))
                 refuse_targets_as_features(_copies_of_y(view, values, {*unused, *left_out, *as_list(weight)}))
-            names = _unused(view, _names_of_y(y, values))
+            names = unused_names(view, _names_of_y(y, values))
             view = with_columns(view, values.reshape(len(view), len(names)), names)
             target = names[0] if values.ndim == 1 else names
         view, weight = _weighted(view, weight, sample_weight)
@@ -168,7 +170,7 @@ class Examples:
             view_to_predict(spec, model, table, [*outcomes, *as_list(exposed), *as_list(start)]), outcomes
         )
         if y is not None:
-            values, names = _values_of_y(y, len(view)), _unused(view, spec.targets)
+            values, names = _values_of_y(y, len(view)), unused_names(view, spec.targets)
             if (count := 1 if values.ndim == 1 else values.shape[1]) != len(names):
                 raise ValueError(f"y has {counted(count, 'column')}, but the model predicts {len(names):,}")
             view = with_columns(view, values.reshape(len(view), count), names)
@@ -297,7 +299,7 @@ def _names_of_y(y: Any, values: Array) -> list[str]:
     return list(map(str, getattr(y, "columns", [f"y{at}" for at in range(values.shape[1])])))
 
 
-def _unused(view: View, names: Sequence[str]) -> list[str]:
+def unused_names(view: View, names: Sequence[str]) -> list[str]:
     """The names, with underscores added to those that the view has."""
     found: dict[str, None] = {}
     taken = view.names if len(names) == 1 else view.by_name  # a table of a wide matrix's names is slow to make
@@ -321,7 +323,7 @@ def _weighted(view: View, column: str | None, given: Any, argument: str = GIVEN_
     if column is not None or given is None:
         return view, column
     values = weight_values(given, len(view), argument)
-    (name,) = _unused(view, [argument])
+    (name,) = unused_names(view, [argument])
     return with_columns(view, values[:, np.newaxis], [name]), name
 
 
@@ -537,7 +539,7 @@ def groups_of(table: Any, groups: Any, rows: int, argument: str) -> SortedGroups
     """The groups of a table's rows, from the names of its columns or from a value for each row."""
     from mmapmatrix._view.sorted_groups import SortedGroups
 
-    if not is_scalar(groups) and (np.size(groups) == rows or (hasattr(groups, "__array__") and not has_names(groups))):
+    if not _are_columns(table, groups, rows):
         values = in_order_of(table, groups, argument)
         if np.shape(values) != (rows,):
             raise ValueError(
@@ -560,6 +562,18 @@ def groups_of(table: Any, groups: Any, rows: int, argument: str) -> SortedGroups
     return SortedGroups.of(view_of_frame(table, names, kept=names, has_labels=True), names, argument)
 
 
+def _are_columns(table: Any, groups: Any, rows: int) -> bool:
+    """Whether `groups` names columns. A list as long as the table does so only if it has just names of the table's."""
+    if is_scalar(groups):
+        return True
+    if np.size(groups) != rows:
+        return not hasattr(groups, "__array__") or has_names(groups)
+    if not isinstance(groups, list | tuple) or is_array(table) or not all(isinstance(key, str) for key in groups):
+        return False
+    view = outline_of(table)
+    return len(set(groups)) == rows and all(key in view.by_name or view.is_side(key) for key in groups)
+
+
 def found_again(table: Any, given: Any, trained: str | bool, argument: str, remedy: str = "") -> Any:
     """The exposure or starting score that is given, or else the column that was `trained` with. True is for values."""
     if given is not None or not trained:
@@ -572,11 +586,13 @@ def found_again(table: Any, given: Any, trained: str | bool, argument: str, reme
     raise ValueError(f"this model was fitted with {known}; give {argument}= as a column's name or as values{remedy}")
 
 
-def checked_exposure(exposure: Any) -> float:
-    """One exposure for all rows."""
+def factor_and_exposure(exposure: Any) -> tuple[float, Any]:
+    """An exposure to predict with, as a factor on all predictions and what is left to read for each row."""
+    if not isinstance(exposure, Real):
+        return 1.0, exposure
     if not 0 <= (factor := float(exposure)) < np.inf or isinstance(exposure, bool):
         raise ValueError(f"an exposure is finite, and 0 or more, not {exposure!r}")
-    return factor
+    return factor, None
 
 
 # ---- Finding the columns that a `y` was taken from. As features they would give the answer away.

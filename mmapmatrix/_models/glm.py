@@ -20,8 +20,9 @@ from mmapmatrix._models.classifier import Classifier, class_values, classes_foun
 from mmapmatrix._models.design import CodedEncoder
 from mmapmatrix._models.estimator import UNCHANGED
 from mmapmatrix._models.examples import (
+    FOR_THE_RATES,
     Examples,
-    checked_exposure,
+    factor_and_exposure,
     found_again,
     opened,
     readers_of,
@@ -283,12 +284,8 @@ class GLMRegressor(GeneralizedLinearModel):
         """
         self._require_fitted()
         matrix = self._opened(matrix)
-        if isinstance(exposure, numbers.Real):
-            factor = checked_exposure(exposure)
-            outputs = Outputs(self._output_names(), lambda rows: factor * self._predict_rows(rows))
-        else:
-            exposure = found_again(matrix, exposure, self.exposure_, "exposure", ", or exposure=1 for the rates")
-            outputs = Outputs(self._output_names(), self._predict_rows, exposure=exposure)
+        factor, exposure = factor_and_exposure(found_again(matrix, exposure, self.exposure_, "exposure", FOR_THE_RATES))
+        outputs = Outputs(self._output_names(), lambda rows: factor * self._predict_rows(rows), exposure=exposure)
         return self._apply(matrix, "predicting", out, keep, overwrite, progress, outputs)
 
     def score(

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Floats, Indices, progress_bar, require_memory
-from mmapmatrix._load.features import as_list, require_some_weight
-from mmapmatrix._models.examples import Examples, report_skipped, view_of_array
+from mmapmatrix._base import Floats, Indices, counted, progress_bar, require_memory
+from mmapmatrix._load.features import require_some_weight
+from mmapmatrix._models.examples import Examples, report_skipped, unused_names, view_of_array
 from mmapmatrix._models.linear_predictor import LinearPredictor
-from mmapmatrix._models.metrics import NEW_CLASS, Classes, Quantities, having_targets
+from mmapmatrix._models.metrics import NEW_CLASS, Classes, Quantities, having_targets, report_new_classes
 from mmapmatrix._models.predicting import Predictor
 from mmapmatrix._view.reduce import scan_into
 from mmapmatrix._view.view import View
@@ -42,6 +42,7 @@ def losses_by_shuffling(
     count = len(examples.view)
     weights = np.ones(count) if rows.weights is None else rows.weights
     if isinstance(task, Classes):  # no feature helps with a class that the model does not have
+        report_new_classes(model, int(np.count_nonzero(truth == NEW_CLASS)), count, "which are left out")
         weights = np.where(truth == NEW_CLASS, 0, weights)
     require_some_weight(count, int(np.count_nonzero(weights)))
     is_counted = slice(None) if weights.all() else weights > 0
@@ -52,6 +53,12 @@ def losses_by_shuffling(
             losses = task.losses(truth[is_counted], predictions[is_counted])
         return np.asarray(shares @ (np.minimum(losses, _WORST_LOSS) if isinstance(task, Classes) else losses))
 
+    least = loss_of(_best_constant(task, truth, weights, getattr(rows, "exposures", None)))
+    if not (varies := np.ptp(rows.targets[is_counted, : task.width], axis=0) > 0).any():
+        raise ValueError(
+            f"the target is the same in all {counted(len(shares), 'sampled row')}, so no feature can matter; "
+            "give rows in which it varies, or for a rare outcome a larger sample as rows="
+        )
     orders = [random.permutation(count) for _ in range(repeats)]
     if isinstance(model, LinearPredictor):
         shuffled = model._predict_shuffled(rows, orders)
@@ -62,8 +69,7 @@ def losses_by_shuffling(
         for done, predictions in enumerate(shuffled, 1):
             added.append(loss_of(predictions) - own)
             show(done)
-    least = loss_of(_best_constant(task, truth, weights, getattr(rows, "exposures", None)))
-    shares_lost = np.divide(added, least, out=np.full(np.shape(added), np.nan), where=least > 0)
+    shares_lost = np.array(added)[:, varies] / least[varies]
     return np.asarray(shares_lost.mean(axis=1).reshape(len(features), repeats))
 
 
@@ -83,12 +89,17 @@ def _sample(examples: Examples, size: int, random: np.random.Generator) -> Examp
 
 
 def _predict_shuffled(model: Predictor, examples: Examples, orders: Iterable[Indices]) -> Shuffled:
-    """For any model, by shuffling a copy of the stored values."""
+    """For any model, by shuffling a copy of the stored values. An exposure stays put even if it is a feature too."""
     spec, view = examples.spec, examples.view
-    names = list(dict.fromkeys([*spec.features, *spec.targets, *as_list(spec.sample_weight)]))
-    values = np.array(view.select(columns=names).read())
-    copy = view_of_array(values, names, {name: view.categories[name] for name in names if name in view.categories})
-    encoder = model._scoring_encoder(replace(examples, view=copy, spec=replace(spec, assigned={})))
+    targets = [*spec.targets]
+    for at in (at for at, name in enumerate(targets) if name in spec.features):
+        (targets[at],) = unused_names(view, [targets[at]])
+    read = dict(zip([*spec.features, *targets], [*spec.features, *spec.targets], strict=True))
+    values = np.hstack([view.read(columns=list(names)) for names in (spec.features, spec.targets)])
+    texts = {name: view.categories[source] for name, source in read.items() if source in view.categories}
+    spec = replace(spec, target=tuple(targets), sample_weight=None, assigned={})
+    copy = view_of_array(values, list(read), texts)
+    encoder = model._scoring_encoder(replace(examples, view=copy, spec=spec))
     options = model._scan_options(encoder) | {"progress": False}
 
     def predict(run: View) -> Floats:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Indices, Mask, require_memory
+from mmapmatrix._base import Array, Floats, Indices, Mask, WarningKind, counted, listed, require_memory, warn
 from mmapmatrix._load.encoder import Encoder, Role
 from mmapmatrix._load.features import Spec, require_some_weight
 from mmapmatrix._models.auc import Curves, Points
@@ -84,12 +84,15 @@ class Quantities:
 
 
 class Classes:
-    """The metrics of predicted probabilities. `values` has each class as it is read from the column of targets."""
+    """The metrics of predicted probabilities. `values` has each class as it is read from the column of targets.
+
+    `is_by_sign` says that any target above 0 is read as 1, and any other as 0.
+    """
 
     width, shown, scored = 1, ("log_loss", "accuracy", "auc"), "accuracy"
 
-    def __init__(self, values: Array) -> None:
-        self._order = np.argsort(values)
+    def __init__(self, values: Array, is_by_sign: bool = False) -> None:
+        self._order, self._is_by_sign = np.argsort(values), is_by_sign
         self._sorted = np.asarray(values, np.float64)[self._order]
         self.count = len(values)
         self.curves = 1 if self.count == 2 else self.count
@@ -97,7 +100,7 @@ class Classes:
 
     def truth(self, rows: Any) -> Indices:
         """The number of each row's class, or NEW_CLASS."""
-        values = rows.targets[:, 0]
+        values = rows.targets[:, 0] > 0 if self._is_by_sign else rows.targets[:, 0]
         if self.count == 2:
             places = (values == self._sorted[1]).view(np.uint8)
         else:
@@ -151,7 +154,7 @@ def measure(
     ]
     has_target = having_targets(examples)
 
-    def work(run: Run) -> tuple[int, int, _RunGroups, list[Any]]:
+    def work(run: Run) -> tuple[Indices, _RunGroups, list[Any]]:
         rows, numbers = encoder.read_complete(run), None
         used, is_counted = len(rows.targets), rows.has_weight
         weighted = int(np.count_nonzero(is_counted))
@@ -161,18 +164,20 @@ def measure(
             is_counted = is_counted & (numbers != ABSENT)
         own, rows = _RunGroups.of(numbers, is_counted, count), rows.only(is_counted)
         truth = task.truth(rows)
-        return used, weighted, own, [tally.of_run(rows, truth, own) for tally in tallies]
+        new = np.count_nonzero(truth == NEW_CLASS) if isinstance(task, Classes) else 0
+        return np.array([used, weighted, len(truth), new]), own, [tally.of_run(rows, truth, own) for tally in tallies]
 
-    sizes, used, weighted = np.zeros(count, np.int64), 0, 0
+    sizes, counts = np.zeros(count, np.int64), np.zeros(4, np.int64)
     with closing(scan(view, work, doing="scoring", progress=progress, **model._scan_options(encoder))) as runs:
-        for with_target, with_weight, own, results in runs:
-            used, weighted = used + with_target, weighted + with_weight
+        for own_counts, own, results in runs:
+            counts += own_counts
             sizes[own.present] += own.sizes
             for tally, result in zip(tallies, results, strict=True):
                 tally.merge(own.present, result)
-    read = examples.spec.targets
+    read, (used, weighted, scored, new) = examples.spec.targets, counts.tolist()
     report_skipped(view, read, used, "the score", (*model._spec.targets, *read[task.width :]))
     require_some_weight(used, weighted)
+    report_new_classes(model, new, scored, "so the log loss is infinite" if with_auc else None)
     model._warn_of_unseen(encoder)
     with np.errstate(all="ignore"):
         found = [{"rows": np.tile(sizes[:, np.newaxis], task.width), **tally.figures()} for tally in tallies]
@@ -181,6 +186,20 @@ def measure(
             for figures in found:
                 figures["d2"] = r_squared(figures["deviance"], least)
     return found
+
+
+def report_new_classes(model: Predictor, count: int, rows: int, effect: str | None) -> None:
+    """Warn of the `effect` of rows whose class training never saw. If all are such, they are spelled otherwise."""
+    if not count:
+        return
+    if count == rows:
+        raise ValueError(
+            f"no row has any of the model's classes, which are {listed(model._output_names())}; "
+            "give the true classes as they were spelled in training"
+        )
+    if effect is not None:
+        share = f"{count:,} of {counted(rows, 'row')}"
+        warn(WarningKind.UNSEEN_CATEGORIES, f"training never saw the class of {share}, {effect}")
 
 
 def having_targets(examples: Examples) -> Callable[[View], Mask]:
@@ -206,11 +225,11 @@ class _RunGroups:
     def of(cls, numbers: Indices | None, is_counted: Array, count: int) -> _RunGroups:
         if numbers is None:
             return cls(np.zeros(1, np.int64), np.array([len(is_counted)]), None, None)
-        grouped, counted = numbers[numbers != ABSENT], numbers[is_counted]
+        grouped, kept = numbers[numbers != ABSENT], numbers[is_counted]
         if count <= len(numbers):
-            return cls(np.arange(count), np.bincount(grouped, minlength=count), counted, counted)
+            return cls(np.arange(count), np.bincount(grouped, minlength=count), kept, kept)
         present, places, sizes = np.unique(grouped, return_inverse=True, return_counts=True)
-        return cls(present, sizes, counted, places[is_counted[numbers != ABSENT]])
+        return cls(present, sizes, kept, places[is_counted[numbers != ABSENT]])
 
 
 class _Tally:

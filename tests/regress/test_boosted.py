@@ -99,7 +99,54 @@ def test_an_exposure_is_the_log_of_a_starting_score_and_is_found_again(library, 
     with pytest.raises(ValueError, match="row 0 has 0 in 'years', but an exposure is above 0"):
         library.make(frame.assign(years=0), target="claims", exposure="years")
     with pytest.raises(ValueError, match="an exposure needs a log link"):
-        predict(trained(library, frame, "claims", exposure="years")[0], frame)
+        predict(trained(library, frame, "claims")[0], frame, exposure="years")
+
+
+def test_training_refuses_offsets_that_its_objective_cannot_use(library, frame):
+    with pytest.raises(ValueError, match="an exposure needs a log link"):
+        library.train(library.make(frame, target="claims", features=FEATURES, exposure="years"))
+    with pytest.raises(ValueError, match="init_score has one score for each row, but the objective 'multi"):
+        library.train(library.make(frame, target="three", features=FEATURES, init_score="years"), **library.classes(3))
+
+
+def test_an_objective_of_ones_own_may_take_an_exposure(frame):
+    def poisson(scores, data):
+        return np.exp(scores) - data.get_label(), np.exp(scores)
+
+    columns = {"target": "claims", "features": FEATURES, "exposure": "years"}
+    assert lightgbm.train({"objective": poisson, "verbose": -1}, to_lightgbm(frame, **columns), 2).num_trees() == 2
+    assert xgboost.train({}, to_xgboost(frame, **columns), 2, obj=poisson).num_boosted_rounds() == 2
+
+
+def test_a_booster_of_rates_keeps_its_intercept_under_an_exposure(library, frame):
+    booster, rates = trained(library, frame, "claims", "poisson")
+    np.testing.assert_allclose(predict(booster, frame, exposure=1), rates, rtol=1e-6)
+    np.testing.assert_allclose(predict(booster, frame, exposure="years"), rates * frame["years"], rtol=1e-6)
+    with pytest.raises(ValueError, match="trained without init_score"):
+        evaluate(booster, frame, init_score="years")
+    with pytest.raises(ValueError, match=r"regress\.predict"):
+        library.make(frame, reference=booster, exposure="years")
+
+
+def test_an_exposure_that_is_a_feature_too_is_shuffled_only_as_that(library, frame):
+    frame = frame.assign(copy=frame["years"])
+    found = [
+        importances(trained(library, frame, "claims", "poisson", ["a", name], exposure="years")[0], frame)
+        for name in ("years", "copy")
+    ]
+    np.testing.assert_array_equal(*found)
+
+
+def test_lightgbm_takes_any_target_above_zero_for_the_second_class(frame):
+    frame = frame.assign(sign=np.where(frame["two"] == "yes", 1, -1))
+    found = [evaluate(trained(LightGBM(), frame, target, "binary")[0], frame) for target in ("sign", "two")]
+    np.testing.assert_array_equal(*found)
+
+
+def test_a_booster_with_numbered_classes_says_that_it_lacks_their_texts(frame):
+    model = lightgbm.LGBMClassifier(n_estimators=2, verbose=-1).fit(frame[["a"]], frame["two"])
+    with pytest.raises(ValueError, match="knows its classes only by their numbers, but 'two' is categorical"):
+        evaluate(model.booster_, reordered(frame), target="two")
 
 
 @pytest.mark.parametrize(

@@ -82,5 +82,6 @@ def test_a_file_of_an_earlier_release_keeps_its_stored_order():
     matrix = mm.open(Path(__file__).parents[1] / "fixtures/releases/9b27066/stored/homes.npy")
     texts = list(matrix.categories["kind"])
     assert texts != sorted(texts)
-    model = LinearRegressor().fit(matrix, target="age", features=["kind"])
+    with pytest.warns(mm.MatrixWarning, match="'age' is missing"):
+        model = LinearRegressor().fit(matrix, target="age", features=["kind"])
     assert model.coef_names_ == tuple(f"kind={text}" for text in texts)

@@ -124,11 +124,29 @@ def test_groups_without_a_figure(frame):
     frame.loc[frame["era"] == "e1", "two"] = "no"
     frame.loc[frame["era"] == "e9", "two"] = None
     frame.loc[frame["era"].eq("e10").idxmax(), "two"] = "maybe"
-    found = evaluate(model, frame, by="era")
+    with pytest.warns(mm.MatrixWarning, match="never saw the class of 1 of .* rows, so the log loss is infinite"):
+        found = evaluate(model, frame, by="era")
     assert found["auc"].isna().tolist() == [True, True, False]
     assert (found.loc["e9", "rows"], found.loc["e10", "log_loss"]) == (0, np.inf)
     constant = evaluate(LinearRegressor().fit(frame, target="z", features="a"), frame.assign(a=0.1))
     assert np.isnan(constant.loc["z", "corr"])
+
+
+def test_a_list_of_columns_is_not_taken_for_the_groups_of_as_many_rows(frame):
+    model, rows = CASES["y"](frame), frame.dropna().drop_duplicates("era")[:2]
+    for table in (rows, mm.convert(rows, "rows.npy", categorical=["town", "era"])):
+        found = evaluate(model, table, by=["era", "town"])
+        assert found.index.names == ["era", "town"]
+        assert found["r2"].isna().all()  # one row has no variance to explain
+        assert evaluate(model, table, by=["first", "second"]).index.tolist() == ["first", "second"]
+
+
+@pytest.mark.parametrize("function", [evaluate, importances, LogisticRegression.score])
+def test_classes_that_are_all_spelled_otherwise_are_refused(frame, function):
+    model = CASES["two"](frame)
+    for table, y in ((frame.assign(two=frame["two"].str.upper()), None), (frame, frame["two"].eq("yes").to_numpy())):
+        with pytest.raises(ValueError, match="no row has any of the model's classes, which are 'two=no', 'two=yes'"):
+            function(model, table, y)
 
 
 @pytest.mark.parametrize("count", [1, 3])
@@ -219,6 +237,7 @@ def test_side_columns_may_be_the_target_and_the_weights(frame):
         (lambda model, rows: evaluate(model, rows, by="month"), KeyError, "month"),
         (lambda model, rows: evaluate(model, rows[:0]), ValueError, "no rows"),
         (lambda model, rows: importances(model, rows.assign(y=np.nan)), ValueError, "missing in all of them"),
+        (lambda model, rows: importances(model, rows.assign(y=0.1)), ValueError, "the same in all 900 sampled rows"),
         (lambda model, rows: predict(model, rows, probabilities=True), ValueError, "has no probabilities"),
     ],
 )
