@@ -4,6 +4,10 @@ The models are those of each *side*, which is the training rows of a fold or all
 from the minimum on a sample, and goes on with the sample's Hessian, so that most passes cost two products with a
 vector. A path takes a *stage* of close alphas at a time, each of which starts from the last stage's quadratic model.
 
+One model thus takes the survey, two or three steps with the sample's Hessian, and a last one with the true Hessian,
+which squares the remaining error and gives the classical standard errors. Where the sample's Hessian gains too little,
+as with many rare categories or extreme values, each step takes the true one.
+
 A vector of coefficients has the intercept and the inputs of one predictor after the other.
 """
 

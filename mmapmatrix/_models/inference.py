@@ -8,7 +8,9 @@ which is the sandwich of Huber (1967) and White (1980). For clusters, g is the s
 Zeger, 1986). A row's g is its inputs times its *score*, the derivative of its weighted loss by the linear predictor,
 and its weight in H is its *curvature*, the second derivative. Models differ in these two alone.
 
-H⁻¹ is a diagonal plus a part of low rank, so no square of the largest feature's categories is ever made.
+H⁻¹ is a diagonal plus a part of low rank, so no square of the largest feature's categories is ever made. Robust
+errors take one pass. Clustered ones take a second, and memory for each cluster's numeric features and for each category
+that it has. Ill-conditioned features add up to two passes.
 """
 
 from __future__ import annotations

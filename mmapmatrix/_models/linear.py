@@ -2,7 +2,8 @@
 
 A tall matrix is fitted from the R factors of its rows (`statistics.py`, `solvers.py`), or if it has categories from
 sums by category (`coded_statistics.py`, `grouped.py`). A wide one is fitted by blocks of its columns
-(`wide.py`), through the dual (`dual.py`) or a working set (`working_set.py`).
+(`wide.py`), through the dual (`dual.py`) or a working set (`working_set.py`). The dual loses digits if a few features
+are many thousand times larger than the rest. The fit then starts again by the tall method, if that fits in memory.
 """
 
 from __future__ import annotations
@@ -92,6 +93,9 @@ class LinearModel(LinearPredictor):
     ) -> Self:
         """Learn from the rows that have a target. A missing feature takes its mean over those.
 
+        `n_samples_seen_` and `n_samples_skipped_` count the rows with and without one. Weights also weigh the means,
+        the scales and the errors of the folds. An integer that labels a column of a DataFrame means that column.
+
         Args:
             matrix: A `Matrix`, whatever `mmapmatrix.open` takes, a DataFrame or an array.
             y: The values to predict, in place of `target`. A Series goes by its labels, and an array by position.
@@ -101,7 +105,7 @@ class LinearModel(LinearPredictor):
             sample_weight: How much each row counts: a column's name or position, or a value for each row.
             cv: The folds that each alpha is tested on: a count, `matrix.folds(...)`, a splitter of
                 scikit-learn's, or `(train, valid)` pairs. With several alphas, by default 5. With a time index, a
-                count walks forward.
+                count walks forward. Folds of other data go by position, if a sample of the row labels agrees.
             client: A `distributed.Client`, whose workers then read the rows.
             progress: Show a bar. By default, on a terminal and in Jupyter.
 
@@ -382,7 +386,12 @@ class ElasticNetRegressor(LinearModel):
     """A linear model whose penalty sets many coefficients to 0. With `l1_ratio=1` it is the lasso.
 
     As in scikit-learn, it minimizes half the mean squared error, plus `alpha * l1_ratio` times the sum of the
-    absolute coefficients, plus `alpha * (1 - l1_ratio) / 2` times the sum of their squares.
+    absolute coefficients, plus `alpha * (1 - l1_ratio) / 2` times the sum of their squares. With `l1_ratio` below 1,
+    the balance of the two depends on the target's units. Several targets each get their own coefficients.
+
+    Coordinate descent stops by the duality gap, which bounds how far the objective is above its minimum. As a share
+    of the target's variance, that is 1e-7 for the model and 1e-4 for a fold. A fit that does not get there gives a
+    warning, and a model whose gap stays above 1e-4 is an error.
 
     Args:
         alpha: The strength of the penalty. Of a list, `fit` takes the one that does best on its folds, as
