@@ -13,11 +13,24 @@ _CROWD, _NEAR = 0.01, 2  # this share of the values is a crowd, and is near with
 _NARROWEST = 1e-12  # of a range, as a share of its distance from 0, for floats to be trusted with it
 
 
+def roomy_range(sample: Floats, lowest: float, highest: float) -> tuple[float, float]:
+    """`bulk_range` for a picture with more bins than a histogram, which has room for more of the values.
+
+    Where most values are the same, as with rain or claims, the range is judged by the others.
+    """
+    middle = np.sort(sample)[len(sample) // 2 :][:1]
+    others = sample[sample != middle]
+    if not _FEWEST <= len(others) < len(sample) / 2:
+        return bulk_range(sample, lowest, highest, keeps_crowds=True)
+    low, high = bulk_range(others, lowest, highest, keeps_crowds=True)
+    return min(low, middle.item()), max(high, middle.item())
+
+
 def bulk_range(sample: Floats, lowest: float, highest: float, keeps_crowds: bool = False) -> tuple[float, float]:
     """The range that the profile's histogram would have, judged from a sample of finite values and the true extremes.
 
     An end with nothing far beyond it is the extreme itself. With `keeps_crowds`, the range also reaches over a near
-    cluster of many values, such as a city's airport, for which a picture with more bins than a histogram has room.
+    cluster of many values, such as a city's airport.
     """
     if len(sample) < _FEWEST:
         return lowest, highest

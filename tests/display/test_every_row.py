@@ -119,9 +119,10 @@ def test_a_scatter_trims_far_outliers_and_counts_them(tmp_path, store):
         lambda random, rows: np.insert(random.normal(size=rows - 2), 20_000, [-6.2, 6.2]),
         lambda random, rows: random.random(rows),
         lambda random, rows: random.random(rows) < 0.002,
+        lambda random, rows: random.uniform(0.01, 1, rows) ** 3 * (random.random(rows) < 0.06),
         lambda random, rows: random.normal(size=rows) + 1000 * (random.random(rows) < 0.4),
     ],
-    ids=["normal", "the extremes of a billion normal values", "even", "rare flag", "two towns"],
+    ids=["normal", "the extremes of a billion normal values", "even", "rare flag", "rain", "two towns"],
 )
 def test_a_scatter_trims_nothing_of_what_is_ordinary(tmp_path, draw):
     random = np.random.default_rng(0)

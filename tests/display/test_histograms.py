@@ -39,6 +39,11 @@ def test_outliers_stand_apart_and_every_row_is_counted(readings):
     assert (remarks(clean), bars(clean)[0].sum(), figure.get_suptitle()) == ([], 400_000, "400,000 rows")
 
 
+def test_an_infinite_end_of_the_range_keeps_the_outliers_in_the_bins(readings):
+    axes = readings.plot("hist", x="heat", range=(-np.inf, None)).axes[0]
+    assert (remarks(axes), bars(axes)[0].sum()) == (["1 above,\nat 1,000,000,000"], 400_000 - 4001)
+
+
 def test_few_and_many_outliers_look_different(tmp_path):
     values = np.random.default_rng(0).normal(size=(400_000, 1))
     values[:3], values[3:2691] = -1000, 1000

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Array, Indices, Mask
-from mmapmatrix._inspect.bulk import bulk_range
+from mmapmatrix._inspect.bulk import bulk_range, roomy_range
 from mmapmatrix._inspect.plots.figures import Bins, Quantity
 from mmapmatrix._inspect.plots.series import Series, logarithms, read_series
 from mmapmatrix._inspect.preview import runs_at_random
@@ -112,7 +112,7 @@ class Survey:
         if not (is_whole or series.quantity.is_log) and len(sample) and abs(sample).max() < 2**53:
             is_whole = bool((sample == sample.round()).all()) and extent.low % 1 == extent.high % 1 == 0
             series = replace(series, quantity=replace(series.quantity, is_integer=is_whole))
-        low, high = bulk_range(sample, float(extent.low), float(extent.high), keeps_crowds=self._is_joint)
+        low, high = (roomy_range if self._is_joint else bulk_range)(sample, float(extent.low), float(extent.high))
         cuts_low = low > float(extent.low) and series.low is None and not series.keeps_extremes[0]
         cuts_high = high < float(extent.high) and series.high is None and not series.keeps_extremes[1]
         low, high = (math.floor(low), math.ceil(high)) if is_whole else (low, high)

@@ -111,8 +111,9 @@ def _averaged(y: Series) -> Series:
     if y.quantity.nanoseconds:
         raise TypeError(f"{quoted(name)} holds times, which can be the x of a plot of means, but not its y")
     if texts and len(texts) != 2:
+        held = "one category" if len(texts) == 1 else f"{len(texts):,} categories"
         raise TypeError(
-            f"{quoted(name)} holds {len(texts):,} categories, so it has no mean; to count them in each bin, use "
+            f"{quoted(name)} holds {held}, so it has no mean; to count them in each bin, use "
             f"m.plot('hist', x=..., hue={name!r})"
         )
     return replace(y, quantity=Quantity(f"share of {name} = {texts[1]}" if texts else f"mean {name}"))
