@@ -43,7 +43,8 @@ def progress_bar(
     from tqdm import tqdm
 
     name, delay = printable(description), _quiet_seconds() if show is None else 0
-    with tqdm(desc=name, total=total, initial=initial, unit=unit, unit_scale=True, leave=False, delay=delay) as bar:
+    is_long = total is None or total >= 1000  # scaling would spell a count of 24 as 24.0
+    with tqdm(desc=name, total=total, initial=initial, unit=unit, unit_scale=is_long, leave=False, delay=delay) as bar:
         yield lambda done: bar.update(done - bar.n)
 
 

@@ -219,6 +219,8 @@ def provenance_facts(provenance: Mapping[str, Any], prefix: str = "") -> Iterato
         name = prefix + str(key).replace("_", " ")
         if key == "sources" and value and isinstance(value, list) and all(map(_is_source, value)):
             yield "source" if len(value) == 1 else name, shortened(_sources(value), _LONGEST)
+        elif key == "assigned" and value and isinstance(value, Mapping):
+            yield name, shortened(", ".join(map(str, value)), _LONGEST)
         elif isinstance(value, Mapping) and any(isinstance(item, Mapping) for item in value.values()):
             yield from provenance_facts(value, f"{name}: ")
         elif isinstance(value, list) and len(value) > 1 and isinstance(value[0], Mapping):

@@ -24,3 +24,8 @@ def test_a_cell_shows_bars_only_once_it_has_taken_a_while(monkeypatch, configure
     assert is_shown()
     shell.execution_count += 1
     assert not is_shown()
+
+
+def test_a_small_count_has_no_decimals(capsys):
+    with progress_bar(True, "shuffling", 24, " columns"):
+        assert " 0/24 " in capsys.readouterr().err

@@ -203,3 +203,8 @@ def test_a_source_in_the_working_folder_is_named_from_there(tmp_path, monkeypatc
     copy = mm.convert(write_matrix("first.npy", np.eye(2, dtype="f4")), "second.npy")
     assert "source: first.npy" in repr(copy)
     assert str(tmp_path) not in copy._repr_html_()
+
+
+def test_stored_assigned_columns_are_listed_by_name(tmp_path):
+    made = mm.convert(np.ones((3, 1)), tmp_path / "a.npy").assign(twice=lambda r: 2 * r["0"], one=1)
+    assert "\nassigned: twice, one" in repr(mm.convert(made, tmp_path / "b.npy"))
