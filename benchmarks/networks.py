@@ -145,17 +145,18 @@ def _row_costs(path, embedding_size):
     from mmapmatrix.torch import MLPRegressor
 
     matrix, seconds = mm.open(path), []
-    for epochs in (1, 1, 3):  # the first warms up
+    MLPRegressor(embedding_size=embedding_size, max_iter=1).fit(matrix.select(slice(200)), target=-1)  # warms up
+    for epochs in (1, 3):
         model = MLPRegressor(embedding_size=embedding_size, max_iter=epochs, early_stopping=False)
         seconds.append(measure(partial(model.fit, matrix, target=-1, device="cpu"))[1]["cpu"])
     predicting = measure(partial(model.predict, matrix))[1]["cpu"]
-    costs = {"epoch": (seconds[2] - seconds[1]) / 2, "fit": seconds[1], "predict": predicting}
+    costs = {"epoch": (seconds[1] - seconds[0]) / 2, "fit": seconds[0], "predict": predicting}
     return {name: 1e6 * cost / len(matrix) for name, cost in costs.items()}
 
 
 def cost(options):
     """The CPU time of a row against the plain network's, from 10 to 3,000 features."""
-    for rows, features in ((20_000, 10), (200_000, 10), (200_000, 24), (200_000, 100), (50_000, 500), (20_000, 3000)):
+    for rows, features in ((20_000, 10), (140_000, 16), (140_000, 32), (140_000, 100), (40_000, 500), (10_000, 3000)):
         rows = max(int(rows * options.scale), 100)
         path = written(options.folder / f"curved-{rows}x{features}.npy", rows, features + 1, _curved)
         runs = {name: partial(_row_costs, path, size) for name, size in ((PLAIN, 0), (OURS, 8))}

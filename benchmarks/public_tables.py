@@ -68,4 +68,10 @@ def texas():
     return _table(pd.read_csv(_file("plotnine", "data/txhousing.csv")), "median", ["volume", "date"])
 
 
-TABLES = {each.__name__: each for each in (housing, diamonds, flights, weather, wages, ratings, films, ames, texas)}
+def hotels():
+    return _table(_of_r("modeldata/hotel_rates"), "avg_price_per_room", ["arrival_date"])
+
+
+TABLES = {
+    each.__name__: each for each in (housing, diamonds, flights, weather, wages, ratings, films, ames, texas, hotels)
+}

@@ -192,8 +192,8 @@ class MLPRegressor(Network):
             network on standardized numbers and one-hot categories.
         alpha: The L2 penalty on the layers' weights.
         batch_size: On each rank. "auto" grows with the rows, from 32 to 1,024.
-        learning_rate_init: Halved after every three rounds without improvement. A round is an epoch, or a part of
-            a long one.
+        learning_rate_init: Halved after every six rounds without improvement, or three in a plain network. A round is
+            an epoch, or a part of a long one.
         max_iter: The most epochs.
         early_stopping: Stop once the validation loss no longer improves, and keep the best weights.
         validation_fraction: The share of the rows to hold out for that, unless `fit` is given `valid`. With a
@@ -265,8 +265,8 @@ class MLPClassifier(Network, Classifier):
             network on standardized numbers and one-hot categories.
         alpha: The L2 penalty on the layers' weights.
         batch_size: On each rank. "auto" grows with the rows, from 32 to 1,024.
-        learning_rate_init: Halved after every three rounds without improvement. A round is an epoch, or a part of
-            a long one.
+        learning_rate_init: Halved after every six rounds without improvement, or three in a plain network. A round is
+            an epoch, or a part of a long one.
         max_iter: The most epochs.
         early_stopping: Stop once the validation loss no longer improves, and keep the best weights.
         validation_fraction: The share of the rows to hold out for that, unless `fit` is given `valid`. With a

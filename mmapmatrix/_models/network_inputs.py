@@ -20,15 +20,18 @@ from mmapmatrix._view.quantiles import quantile
 from mmapmatrix._view.view import View
 
 _TAILS = np.array([0.001, 0.005])  # so that an outlier does not stretch a whole bin
-_SHARES = np.sort([*np.linspace(0, 1, 49), *_TAILS, *(1 - _TAILS)])
-_FEATURES_AT_FULL_SIZE = 24
+_MOST_BINS, _FEWEST_BINS = 48, 12
+_FEATURES_WITH_MOST_BINS = 64  # each step goes over all bins of all numbers, so a wider table has fewer
+_FEATURES_AT_FULL_SIZE = 16
 
 
 def find_edges(view: View, spec: Spec) -> Floats:
     """For each number, its distinct quantiles and then infinities. One that is always missing has the edge 0."""
     if not (names := numeric_names(spec)):
         return np.empty((0, 1))
-    found = quantile(view.select(columns=names), "quantile", True, axis=0, q=_SHARES, method="nearest")
+    bins = min(max(_MOST_BINS * _FEATURES_WITH_MOST_BINS // len(names), _FEWEST_BINS), _MOST_BINS)
+    shares = np.sort([*np.linspace(0, 1, bins + 1), *_TAILS, *(1 - _TAILS)])
+    found = quantile(view.select(columns=names), "quantile", True, axis=0, q=shares, method="nearest")
     edges = np.nan_to_num(found.T.astype(np.float64))
     edges[:, 1:][edges[:, 1:] == edges[:, :-1]] = np.inf
     edges.sort(axis=1)
@@ -72,7 +75,11 @@ class Sizes:
 
     @classmethod
     def of(cls, layout: Layout, embedding_size: int) -> Sizes:
-        """The first layer's work grows with all embeddings together, so those of a wide table are shorter."""
+        """The first layer's work grows with all embeddings together, so those of a wide table are shorter.
+
+        They are cut to a power of two, for which the look-up has vector code.
+        """
         share = _FEATURES_AT_FULL_SIZE * embedding_size // (len(layout.numeric) + len(layout.features))
         half_of_one_hot = layout.level_count // (2 * len(layout.features) or 1)
-        return cls(*(min(max(size, 1), embedding_size) for size in (share, max(share, half_of_one_hot))))
+        sizes = max(share, 1), max(share, half_of_one_hot, 1)
+        return cls(*(embedding_size if size >= embedding_size else 1 << (size.bit_length() - 1) for size in sizes))

@@ -20,6 +20,8 @@ from mmapmatrix._base import Array, Floats, Indices
 from mmapmatrix._native import kernels
 
 _DROPOUT = 0.1
+_GAIN_SPEED = 25  # of a gain's logarithm, as a multiple of other weights', so that a short fit can reach a sharp curve
+_MOST_LOG_GAIN = 5  # either way, so that a high learning rate cannot make it overflow
 _CATEGORY_SPREAD = 0.1  # of the initial vectors, which is small so that a rare category starts out as an average one
 _ROWS_TO_BE_TRUSTED = 2.0  # a category of so many rows passes for missing half of the time
 _MOST_DENSE_LEVELS = 1000  # of one feature; Adam's step over more vectors would outweigh the batch
@@ -55,7 +57,11 @@ class _NativeLookup(torch.autograd.Function):
 
 
 class NumberEmbeddings(nn.Module):
-    """A vector for each bin, which starts at 0, with linear terms in the value and in its rank."""
+    """A vector for each bin, which starts at 0, with linear terms in the value and in its rank.
+
+    A learned *gain* for each number multiplies its bins' vectors. So a number with a jagged effect learns it fast,
+    while one with a smooth effect or none stays near its line.
+    """
 
     starts: Tensor
     lines: Tensor
@@ -71,11 +77,15 @@ class NumberEmbeddings(nn.Module):
         self.register_buffer("starts", torch.arange(count + 1, device="cpu") * (slots + 1))
         self.steps = nn.Parameter(torch.zeros(count, slots, size, dtype=torch.float32))
         self.missing = nn.Parameter(torch.zeros(count, 1, size, dtype=torch.float32))
-        self.slopes = nn.Parameter(torch.empty(count, 2, size, dtype=torch.float32).uniform_(-1, 1) * size**-0.5)
+        self.gains = nn.Parameter(torch.zeros(count, 1, 1, dtype=torch.float32))
+        slopes = torch.empty(count, 2, size, dtype=torch.float32).uniform_(-1, 1) * size**-0.5
+        self.slopes = nn.Parameter(slopes.copysign(slopes[:, :1]))  # of one sign, so that the two do not cancel
 
     def table(self) -> Tensor:
         """For each number, the embedding at each edge and then that of a missing value."""
-        return torch.baddbmm(torch.cat([self.steps.cumsum(dim=1), self.missing], dim=1), self.lines, self.slopes)
+        gains = ((self.gains * (_GAIN_SPEED / _MOST_LOG_GAIN)).tanh() * _MOST_LOG_GAIN).exp()
+        curves = torch.cat([self.steps.cumsum(dim=1) * gains, self.missing], dim=1)
+        return torch.baddbmm(curves, self.lines, self.slopes)
 
     def forward(self, places: Tensor) -> Tensor:
         return looked_up(places, self.starts, self.table().flatten(0, 1))
@@ -215,7 +225,7 @@ class EmbeddingNetwork(Layers):
         return super().forward(torch.cat(found, dim=1) if len(found) > 1 else found[0])
 
     def activated(self, values: Tensor) -> Tensor:
-        return (values * self._noise.like(values, self._kept) if self.training else values).relu_()
+        return (values.mul_(self._noise.like(values, self._kept)) if self.training else values).relu_()
 
     def arrays(self) -> dict[str, Array]:
         tables = {

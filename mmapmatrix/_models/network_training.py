@@ -20,7 +20,6 @@ from mmapmatrix._models.network_layers import EmbeddingNetwork, Layers
 Loss = Callable[[Tensor, Tensor], Tensor]
 """Gives a column of losses for each target, from the network's outputs and the targets."""
 
-_STALE_ROUNDS_A_HALVING = 3
 _AVERAGING_SHARE = 0.005  # of each step's weights in the moving average
 _STEPS_AN_AVERAGING = 4  # neighbouring steps differ too little to be worth a pass over the weights each
 
@@ -35,6 +34,8 @@ def log_losses(outputs: Tensor, classes: Tensor) -> Tensor:
 
 class Trainer:
     """Trains a network with Adam. A pass gives each target's weighted mean loss over the rows of all ranks."""
+
+    stale_rounds_a_halving = 3
 
     def __init__(self, network: Layers, loss: Loss, place: Place, rate: float, alpha: float, batch_size: int) -> None:
         self.network = self.result = network.to(place.device)
@@ -92,6 +93,7 @@ class Trainer:
 class AveragingTrainer(Trainer):
     """A trainer whose result is a moving average of the weights, which has less of the steps' noise."""
 
+    stale_rounds_a_halving = 6  # the average already does much of what a lower rate would
     network: EmbeddingNetwork
 
     def __init__(
@@ -176,6 +178,6 @@ def train(
                 best, history.weights = min(loss, best), trainer.result.arrays()
             if stale >= schedule.patience:
                 return history
-            if stale and stale % _STALE_ROUNDS_A_HALVING == 0:
+            if stale and stale % trainer.stale_rounds_a_halving == 0:
                 trainer.halve_learning_rate()
     return history

@@ -9,15 +9,16 @@
 namespace mm::fit {
 namespace {
 
-constexpr size_t searches = 8;  // side by side, since each step of one waits for the step before
-constexpr size_t strip = 32;    // columns whose edges or tables stay in the first cache together
+constexpr size_t tile = 32;    // rows whose values are compared with an edge together
+constexpr size_t strip = 256;  // values of a row's embeddings whose tables stay in the first cache together
 
 // The rows of the table are `fixed` long, or if that is 0 as long as the lookup says.
 template <size_t fixed, bool is_transposed>
 MM_INLINE void visit(const Lookup& lookup, const float* __restrict from, float* __restrict to) {
     const size_t size = fixed ? fixed : lookup.size, columns = lookup.columns;
-    for (size_t first = 0; first < columns; first += strip) {
-        const size_t stop = std::min(first + strip, columns);
+    const size_t width = std::max<size_t>(strip / std::max<size_t>(size, 1), 1);
+    for (size_t first = 0; first < columns; first += width) {
+        const size_t stop = std::min(first + width, columns);
         for (size_t row = 0; row < lookup.rows; ++row) {
             for (size_t column = first; column < stop; ++column) {
                 const float place = lookup.places[row * columns + column];
@@ -59,37 +60,47 @@ MM_INLINE bool all_in_table(const Lookup& lookup) {
     return !strays;
 }
 
+// A value's bin is the count of the edges below it. Counting for a tile of rows at once is vector code, which a binary
+// search is not, and is the faster of the two for so few edges.
+template <class T>
+MM_INLINE bool place_all(const T* values, ptrdiff_t row_stride, ptrdiff_t column_stride, size_t rows, size_t columns,
+                         Bins bins, float* places) {
+    constexpr double largest = std::numeric_limits<double>::max();
+    int64_t infinities = 0;
+    for (size_t top = 0; top < rows; top += tile) {
+        const size_t count = std::min(tile, rows - top);
+        for (size_t column = 0; column < columns; ++column) {
+            const double* edges = bins.edges + column * edge_slots;
+            const T* from = values + ptrdiff_t(top) * row_stride + ptrdiff_t(column) * column_stride;
+            double sought[tile] = {}, below[tile] = {}, low[tile], high[tile];
+            float found[tile];
+            for (size_t at = 0; at < count; ++at) sought[at] = from[ptrdiff_t(at) * row_stride];
+            for (size_t edge = 1; edge < edge_slots - 1 && edges[edge] <= largest; ++edge) {
+                for (size_t at = 0; at < tile; ++at) below[at] += edges[edge] < sought[at] ? 1.0 : 0.0;
+            }
+            for (size_t at = 0; at < tile; ++at) {
+                low[at] = edges[int32_t(below[at])];
+                high[at] = edges[int32_t(below[at]) + 1];
+            }
+            const float missing = bins.missing[column];
+            for (size_t at = 0; at < tile; ++at) {
+                const double share = (sought[at] - low[at]) / (high[at] - low[at]);
+                const float place = float(below[at]) + float(share > 0 ? share : 0);
+                found[at] = std::isnan(sought[at]) ? missing : place;
+                infinities += std::abs(sought[at]) > largest;
+            }
+            for (size_t at = 0; at < count; ++at) places[(top + at) * columns + column] = found[at];
+        }
+    }
+    return !infinities;
+}
+
 }  // namespace
 
 template <class T>
 bool find_places(const T* values, ptrdiff_t row_stride, ptrdiff_t column_stride, size_t rows, size_t columns, Bins bins,
                  float* places) {
-    constexpr double largest = std::numeric_limits<double>::max();
-    bool has_infinity = false;
-    for (size_t first = 0; first < columns; first += strip) {
-        for (size_t top = 0; top < rows; top += searches) {
-            for (size_t column = first; column < std::min(first + strip, columns); ++column) {
-                const double* edges = bins.edges + column * edge_slots;
-                double sought[searches];
-                size_t found[searches] = {};
-                for (size_t at = 0; at < searches; ++at) {
-                    const size_t row = std::min(top + at, rows - 1);
-                    sought[at] = values[ptrdiff_t(row) * row_stride + ptrdiff_t(column) * column_stride];
-                }
-                for (size_t step = edge_slots / 2; step; step /= 2) {
-                    for (size_t at = 0; at < searches; ++at) found[at] += step * (edges[found[at] + step] < sought[at]);
-                }
-                for (size_t at = 0; at < std::min(searches, rows - top); ++at) {
-                    const size_t bin = std::min(found[at], edge_slots - 2);
-                    const double share = (sought[at] - edges[bin]) / (edges[bin + 1] - edges[bin]);
-                    const float place = float(int32_t(bin)) + float(std::max(0.0, share));
-                    places[(top + at) * columns + column] = std::isnan(sought[at]) ? bins.missing[column] : place;
-                    has_infinity |= std::abs(sought[at]) > largest;
-                }
-            }
-        }
-    }
-    return !has_infinity;
+    return compiled<place_all<T>, 64>()(values, row_stride, column_stride, rows, columns, bins, places);
 }
 
 template bool find_places(const float*, ptrdiff_t, ptrdiff_t, size_t, size_t, Bins, float*);
