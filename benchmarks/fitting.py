@@ -387,6 +387,7 @@ def boost_here(steps, contender, path):
         sets, binning = measure(make_sets, watch_memory=True)
         booster, training = measure(lambda: train_on(*sets), watch_memory=True)
         squares = sum(np.square(predict(booster, part) - part["y"]).sum() for part in valid.shards(size=50_000))
+        sets = None  # so that XGBoost removes its files before their folder goes
     seconds = {"binning": binning["seconds"], "training": training["seconds"]}
     return seconds | {
         "private": max(binning["private"], training["private"]),

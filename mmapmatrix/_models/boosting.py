@@ -373,6 +373,8 @@ class BoostingSet:
         self, request: BoostingArguments, spec: Spec, names: list[str], is_training: bool, progress: bool | None
     ) -> None:
         view, weights, examples = request.view, request.weights(), request.examples(spec)
+        # An exposure's unit and history have to be the same in other rows, as a feature's do.
+        spec = dataclasses.replace(spec, units=examples.spec.units, assigned=examples.spec.assigned)
         require_same_kinds([*spec.features, *spec.targets], spec.categories, view)
         self.names, (outcomes, used) = names, _survey(examples.view, examples.spec, progress)
         self.spec, self.progress = _with_used_categories(spec, used) if is_training else spec, progress

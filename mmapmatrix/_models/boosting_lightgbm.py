@@ -27,6 +27,7 @@ _LIGHTGBM_SAMPLE_ROWS = 200_000  # LightGBM's default
 _LEAST_SAMPLE_ROWS = 2_000  # about 8 for each of 255 bins
 # A model saves its set's parameters. This one is otherwise read only by a set that LightGBM loads from text.
 _NOTE_PARAMETER, _NOTE_START = "label_column", "mmapmatrix"
+_BATCHES_KEPT = 5  # worth of memory that the reading threads' heaps hold on to, as measured
 _LOG_LINKS = ("poisson", "gamma", "tweedie")
 _OWN_OBJECTIVES = ("none", "null", "custom", "na")  # LightGBM's names for a function of the user's
 
@@ -168,6 +169,7 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
         if self._handle is None:  # the outcomes are copied into the library, and back out of it
             size = memory.lightgbm_bins(shape, max_bin) + 2 * self._rows.outcome_bytes
             size += 8 * len(self._rows) * (self._rows.offsets is not None)  # which it keeps in float64
+            size += _BATCHES_KEPT * min(config().boosting_batch_bytes, self._rows.view.nbytes)
             sampled = int(_setting(params, "bin_construct_sample_cnt", _LIGHTGBM_SAMPLE_ROWS))
             sample = memory.lightgbm_sample(shape, sampled if self.reference is None else 0)
         if trains:

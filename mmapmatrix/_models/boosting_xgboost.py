@@ -57,14 +57,15 @@ class _LeavesNote:
                 frame = frame.f_back
         is_round = frame is not None and frame.f_code in _TRAINING_STEPS
         if frame is not None and is_round and (booster := frame.f_locals["self"]) not in self._boosters:
-            self._check_training(json.loads(booster.save_config())["learner"], frame.f_locals.get("fobj", True))
+            has_own_objective = frame.f_code.co_name == "boost" or frame.f_locals.get("fobj") is not None
+            self._check_training(json.loads(booster.save_config())["learner"], has_own_objective)
             self._boosters.add(booster)
             booster.set_attr(**{_NOTE: self._rows.note.to_text(), _FIRST_ROUND: str(booster.num_boosted_rounds())})
         return int(super().num_row())  # type: ignore[misc]
 
-    def _check_training(self, learner: dict[str, Any], own_objective: Any) -> None:
+    def _check_training(self, learner: dict[str, Any], has_own_objective: bool) -> None:
         rows, objective = self._rows, _objective_of(learner, bool(self._rows.note.classes))
-        if not own_objective:
+        if not has_own_objective:
             rows.note.require_suits(objective.name, objective.power is not None, objective.kind == "classes")
         tree = learner["gradient_booster"].get("gtree", learner["gradient_booster"]).get("tree_train_param", {})
         nodes = min(1 << (int(tree.get("max_depth", 1)) or _DEPTH), int(tree.get("max_leaves", 0)) or 1 << _DEPTH)

@@ -13,7 +13,7 @@ from mmapmatrix._models.boosted import BoostedModel
 from mmapmatrix._models.boosting_trees import trees_of
 from mmapmatrix._models.classifier import Classifier, predict_classes
 from mmapmatrix._models.estimator import Regressor
-from mmapmatrix._models.examples import FOR_THE_RATES, Examples, factor_and_exposure, groups_of
+from mmapmatrix._models.examples import FOR_THE_RATES, Examples, factor_and_exposure, groups_of, require_one_truth
 from mmapmatrix._models.glm import GLMRegressor
 from mmapmatrix._models.importances import losses_by_shuffling
 from mmapmatrix._models.metrics import measure
@@ -186,8 +186,7 @@ def _to_score(
     model: Any, matrix: Any, y: Any, sample_weight: Any, target: Any, exposure: Any, init_score: Any
 ) -> tuple[Predictor, Any, Examples]:
     """The model as a `Predictor`, the table once it is open, and its examples."""
-    if y is not None and target is not None:
-        raise ValueError("give either target, which names a column, or its values as y, but not both")
+    require_one_truth(y, target)
     if (trees := trees_of(model)) is not None:
         boosted = BoostedModel(trees, matrix, exposure, init_score, target)
         return boosted, boosted.table, boosted.examples_to_score(y, sample_weight)

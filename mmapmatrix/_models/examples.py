@@ -48,6 +48,7 @@ from mmapmatrix._table.frames import (
 )
 from mmapmatrix._table.schema import numbered_names, storable_names
 from mmapmatrix._table.side_columns import NumberColumn
+from mmapmatrix._view.advice import assigned_among
 from mmapmatrix._view.join_store import JoinStore, MemoryStore, with_values_of
 from mmapmatrix._view.reduce import moments_of
 from mmapmatrix._view.view import View
@@ -87,8 +88,7 @@ class Examples:
     ) -> Examples:
         table = opened(table)
         view = outline_of(table)
-        if y is not None and target is not None:
-            raise ValueError("give either target, which names a column, or its values as y, but not both")
+        require_one_truth(y, target)
         if y is None and target is None and needs_target:
             raise ValueError(
                 "fit requires y to be passed, but the target y is None; give its values as y, or as target the name "
@@ -189,7 +189,8 @@ class Examples:
         if column in self.spec.targets:
             raise ValueError(f"{quoted(column)} cannot be both the target and the {argument}")
         units = {**units_of(view, [column]), **self.spec.units}
-        spec = replace(self.spec, target=(*self.spec.targets, column), units=units)
+        assigned = {**assigned_among(view, [column]), **self.spec.assigned}
+        spec = replace(self.spec, target=(*self.spec.targets, column), units=units, assigned=assigned)
         return replace(self, view=view, spec=spec, **{argument: column})
 
     def in_order_of_texts(self) -> Examples:
@@ -248,6 +249,11 @@ def require_few_categories(spec: Spec) -> None:
                 f"{quoted(name)} has {len(texts):,} categories, and at most {MAX_CATEGORIES:,} are one-hot encoded; "
                 "leave it out of features (--features), or give it an embedding in a model of your own"
             )
+
+
+def require_one_truth(y: Any, target: Any) -> None:
+    if y is not None and target is not None:
+        raise ValueError("give either target, which names a column, or its values as y, but not both")
 
 
 def require_real(view: View) -> None:

@@ -26,17 +26,15 @@ from mmapmatrix._models.examples import (
     found_again,
     opened,
     readers_of,
-    report_skipped,
 )
-from mmapmatrix._models.folds import AlphaChoice, folding_for, warn_of_edge
+from mmapmatrix._models.folds import AlphaChoice, warn_of_edge
 from mmapmatrix._models.glm_fit import GLMFit, Settings
-from mmapmatrix._models.linear import DEFAULT_FOLDS, checked_penalty, report_dependence
+from mmapmatrix._models.linear import checked_penalty, folding_to_fit, report_dependence
 from mmapmatrix._models.linear_predictor import LinearPredictor
 from mmapmatrix._models.losses import Loss, Tweedie, log_loss_for
 from mmapmatrix._models.metrics import Quantities
 from mmapmatrix._models.outcomes import CheckedRows, CheckingEncoder, Outcomes
 from mmapmatrix._models.predicting import Outputs
-from mmapmatrix._table.frames import is_frame
 from mmapmatrix._view.splits import Folding
 
 FAMILIES = ("poisson", "gamma", "tweedie")
@@ -90,11 +88,7 @@ class GeneralizedLinearModel(LinearPredictor):
             require_client(client)
         if len(targets := spec.targets[: len(spec.targets) - (examples.exposure is not None)]) > 1:
             raise ValueError(f"{type(self).__name__} takes one target, so fit a model for each of {listed(targets)}")
-        if not len(view):
-            report_skipped(view, spec.targets, 0, "the fit")
-        has_choice = settings.alphas is None or len(settings.alphas) > 1
-        frame_index = matrix.index if is_frame(matrix) else None
-        folding = folding_for(DEFAULT_FOLDS if cv is None and has_choice else cv, view, frame_index)
+        folding = folding_to_fit(cv, examples, matrix, settings.alphas)
         with blas_threads_for(min(len(view), spec.width)):
             return _fit_by_shape(examples, folding, outcomes, settings, client, progress)
 

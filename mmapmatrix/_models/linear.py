@@ -34,7 +34,7 @@ from mmapmatrix._load.features import Spec, column_places, require_some_weight
 from mmapmatrix._models.cluster import Cluster, require_client
 from mmapmatrix._models.design import CodedRows
 from mmapmatrix._models.examples import CANNOT_SQUARE, MAX_CATEGORIES, Examples, opened, readers_of, report_skipped
-from mmapmatrix._models.folds import AlphaChoice, follow_path, warn_of_edge
+from mmapmatrix._models.folds import AlphaChoice, folding_for, follow_path, warn_of_edge
 from mmapmatrix._models.gram import Layout, gram_bytes, require_room_for_gram
 from mmapmatrix._models.linear_predictor import LinearPredictor
 from mmapmatrix._table.frames import is_frame
@@ -114,7 +114,6 @@ class LinearModel(LinearPredictor):
         >>> model.n_samples_seen_, model.alpha_, model.mse_path_.shape
         (4, 0.0, (2, 4))
         """
-        from mmapmatrix._models.folds import folding_for
         from mmapmatrix._table.products import blas_threads_for
 
         alphas, progress = self._checked_settings(), checked_progress(progress)
@@ -123,13 +122,7 @@ class LinearModel(LinearPredictor):
             require_client(client)
         matrix = opened(matrix)
         examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight).in_order_of_texts()
-        view, spec = examples.view, examples.spec
-        if not len(view):
-            report_skipped(view, spec.targets, 0, "the fit")
-        has_choice = alphas is None or len(alphas) > 1
-        frame_index = matrix.index if is_frame(matrix) else None
-        folding = folding_for(DEFAULT_FOLDS if cv is None and has_choice else cv, view, frame_index)
-
+        view, spec, folding = examples.view, examples.spec, folding_to_fit(cv, examples, matrix, alphas)
         with blas_threads_for(min(len(view), spec.width)):
             line, rows = self._fit_by_shape(examples, folding, alphas, client, progress)
         self._keep(line, spec, rows, len(view) - rows)
@@ -241,6 +234,15 @@ class LinearModel(LinearPredictor):
         self.alpha_ = AlphaChoice(self.alphas_, self.mse_path_).alpha
 
 
+def folding_to_fit(cv: Any, examples: Examples, table: Any, alphas: Floats | None) -> Folding:
+    """The folds of a fit, which has some by default if it is to choose among alphas. No rows are an error."""
+    if not len(examples.view):
+        report_skipped(examples.view, examples.spec.targets, 0, "the fit")
+    if cv is None and (alphas is None or len(alphas) > 1):
+        cv = DEFAULT_FOLDS
+    return folding_for(cv, examples.view, table.index if is_frame(table) else None)
+
+
 def checked_alphas(alpha: Any, wanted: str, allows_zero: bool) -> Floats:
     """One alpha or several as an array. `wanted` says in words what they may be."""
     given = np.atleast_1d(np.asarray(alpha, object))
@@ -259,7 +261,10 @@ def checked_penalty(alpha: Any, l1_ratio: Any, standardize: Any, allows_zero: bo
         raise ValueError(f"l1_ratio is from 0 to 1, not {l1_ratio!r}")
     if isinstance(alpha, str) and alpha == "auto":
         if not l1_ratio:
-            raise ValueError('alpha="auto" starts where all coefficients are 0, so with l1_ratio=0 give a list')
+            raise ValueError(
+                'alpha="auto" starts where all coefficients are 0, so with l1_ratio=0 give a list; '
+                "or set l1_ratio=1 for the lasso"
+            )
         return None
     number = "a finite number, 0 or more" if allows_zero else "a finite number above 0 (LinearRegressor fits with none)"
     return -np.sort(-checked_alphas(alpha, f'"auto", {number}, or a list of such numbers', allows_zero))

@@ -10,7 +10,7 @@ import xgboost
 from sklearn import metrics
 
 import mmapmatrix as mm
-from mmapmatrix.regress import evaluate, importances, predict, to_lightgbm, to_xgboost
+from mmapmatrix.regress import GLMRegressor, evaluate, importances, predict, to_lightgbm, to_xgboost
 from tests.regress.test_boosting import LightGBM, XGBoost
 
 FEATURES = ["a", "home town", "b"]
@@ -100,6 +100,45 @@ def test_an_exposure_is_the_log_of_a_starting_score_and_is_found_again(library, 
         library.make(frame.assign(years=0), target="claims", exposure="years")
     with pytest.raises(ValueError, match="an exposure needs a log link"):
         predict(trained(library, frame, "claims")[0], frame, exposure="years")
+
+
+@pytest.mark.parametrize("kind", [LightGBM, XGBoost, GLMRegressor])
+def test_an_exposure_must_be_assigned_as_it_was_for_training(frame, kind):
+    def in_months(rows):
+        return rows.assign(years=lambda r: 12 * r["years"])
+
+    train, valid = mm.convert(frame, "rows.npy").split(0.7, 0.3)
+    columns = {"target": "claims", "features": FEATURES, "exposure": "years"}
+    if kind is GLMRegressor:
+        GLMRegressor("poisson").fit(in_months(train), **columns).save("claims.model")
+        model = GLMRegressor.load("claims.model")
+    else:
+        data = kind.make(in_months(train), **columns)
+        model = kind().reloaded(kind().train(data, objective=OBJECTIVES["poisson"][kind])[0])
+        with pytest.raises(ValueError, match="'years' was replaced with values computed by assign"):
+            kind.make(valid, reference=data)
+    for function in (predict, evaluate, importances):
+        with pytest.raises(ValueError, match="'years' was replaced with values computed by assign"):
+            function(model, valid)
+    expected = predict(model, valid, exposure=12) * valid["years"]
+    np.testing.assert_allclose(predict(model, in_months(valid)), expected, rtol=1e-5)
+
+
+def test_an_exposure_must_have_the_unit_of_training(library, frame):
+    for unit in ("kg", "lb"):
+        frame.assign(years=frame["years"].astype(str) + f" {unit}").to_csv(f"{unit}.csv", index=False)
+    data = library.make("kg.csv", target="claims", features=FEATURES, exposure="years")
+    booster = library.train(data, objective=OBJECTIVES["poisson"][type(library)])[0]
+    with pytest.raises(ValueError, match="'years'.*(kg.*lb|lb.*kg)"):
+        predict(booster, "lb.csv")
+
+
+def test_lightgbms_folds_keep_the_exposure(frame):
+    matrix, params = mm.convert(frame, "rows.npy"), {"objective": "poisson", "verbose": -1}
+    ours = to_lightgbm(matrix, target="claims", features=["b"], exposure="years")
+    theirs = lightgbm.Dataset(matrix[:, ["b"]], frame["claims"], init_score=np.log(frame["years"]))
+    found = [lightgbm.cv(params, data, 3, folds=matrix.folds(3))["valid poisson-mean"] for data in (ours, theirs)]
+    np.testing.assert_allclose(*found, rtol=1e-6)
 
 
 def test_training_refuses_offsets_that_its_objective_cannot_use(library, frame):

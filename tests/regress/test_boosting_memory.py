@@ -16,7 +16,8 @@ ROWS, FEATURES = 20_000, 40
 
 
 @pytest.fixture
-def matrix(in_a_folder, monkeypatch):
+def matrix(in_a_folder, monkeypatch, configure):
+    configure(boosting_batch_bytes=20_000)
     monkeypatch.setattr(machine, "_ALWAYS_FITS", 0)
     return mm.convert(np.random.default_rng(0).integers(0, 3, (ROWS, 1 + FEATURES)).astype("float32"), "rows.npy")
 
