@@ -184,8 +184,8 @@ def make_public(module: str, *classes: type) -> None:
     for each in classes:
         each.__module__ = module
     names = vars(sys.modules[module])
-    for each in {*classes, *map(names.get, names["__all__"])}:
-        hide_annotations(each)
+    for public in {*classes, *map(names.get, names["__all__"])}:
+        hide_annotations(public)
 
 
 def hide_annotations(public: Any) -> None:

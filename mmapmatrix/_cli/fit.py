@@ -342,7 +342,8 @@ def metrics_text(targets: tuple[str, ...], model: str, figures: list[Figures]) -
 def generalized_paragraphs(model: GeneralizedLinearModel) -> list[str]:
     """What the folds found, if there were any, and the coefficients of each predictor."""
     coefficients, errors = np.atleast_2d(model.coef_), model.deviance_path_
-    pairs = zip(model._output_names()[-len(coefficients) :], coefficients, strict=True)
+    names = model._output_names() if isinstance(model, LogisticRegression) else model._spec.targets
+    pairs = zip(names[-len(coefficients) :], coefficients, strict=True)
     paragraphs = [_coefficients_text(name, model.coef_names_, values) for name, values in pairs]
     if not errors.size:
         return paragraphs

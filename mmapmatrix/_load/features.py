@@ -385,7 +385,8 @@ def require_same_kinds(names: Iterable[str], trained: Collection[str], view: Vie
         then, now = ("categorical", "numeric") if name in trained else ("numeric", "categorical")
         raise ValueError(
             f"{quoted(name)} was {then} in training, but is {now} here, and a column that is categorical in only one "
-            "of them cannot be matched; convert this data with like= the training matrix"
+            "of them cannot be matched; convert this data with like= the training matrix, or in a DataFrame call "
+            f"astype({'float' if now == 'categorical' else repr('category')}) on the column"
         )
 
 

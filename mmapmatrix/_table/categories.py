@@ -346,7 +346,7 @@ class CategoryCoder:
         return table
 
     def _require_same_order(self, name: str, listing: Listing, codes: Indices) -> None:
-        falls = np.flatnonzero(np.diff(codes) < 0) if listing.is_ordered else ()
+        falls = np.flatnonzero(np.diff(codes) < 0) if listing.is_ordered else codes[:0]
         if self._follows_order.setdefault(name, listing.is_ordered and not len(falls)) and len(falls):
             first, second = (quoted(listing[int(falls[0]) + step]) for step in (0, 1))
             raise ValueError(

@@ -67,7 +67,7 @@ class KeyTable:
         if not len(table) and len(keys) == 1 and not self._inner and (window := _dense_range(keys[0])):
             table.open_window(window.start, len(window), keys[0].dtype.kind == "f")
         self._require_room(table, len(numbers), len(arrays[0]) if len(arrays) == 2 else 0)
-        table.add(*arrays, numbers)
+        table.add(*arrays, numbers)  # type: ignore[call-overload]
         return numbers
 
     def find(self, keys: Keys) -> Indices:
@@ -75,11 +75,11 @@ class KeyTable:
         if self._table is None:
             return np.full(len(keys[0]), ABSENT)
         numbers = np.empty(len(keys[0]), np.int64)
-        self._table.find(*self._arrays(keys, adds=False), numbers)
+        self._table.find(*self._arrays(keys, adds=False), numbers)  # type: ignore[call-overload]
         return numbers
 
     def has(self, keys: Keys) -> Mask:
-        return self.find(keys) != ABSENT
+        return np.asarray(self.find(keys) != ABSENT)
 
     def find_one(self, key: bytes | int) -> int:
         """`find` for one key of one column: a text as UTF-8, an integer, or a time as the count of its unit."""

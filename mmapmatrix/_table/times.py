@@ -120,9 +120,10 @@ def _count(days: Array, unit: str, within: str) -> Array:
 
 def _remainder(counts: Array, period: int) -> Array:
     """`counts % period`, which NumPy computes several times as slowly."""
-    whole = counts // period
+    whole: Array = counts // period
     whole *= period
-    return np.subtract(counts, whole, out=whole)
+    np.subtract(counts, whole, out=whole)
+    return whole
 
 
 TIME_PARTS: dict[str, Callable[[Array], Array]] = {

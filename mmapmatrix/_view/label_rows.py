@@ -69,7 +69,8 @@ class LabelRows:
             return numbers
         counts = self.edges[numbers + 1] - (starts := self.edges[numbers])
         require_memory(24 * (total := int(counts.sum())), f"listing {total:,} rows by label", "use m.filter")
-        return self.positions[np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(total)]
+        places: Indices = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(total)
+        return self.positions[places]
 
     def of_one(self, key: bytes | int) -> int | Indices:
         """The position of a label that one row has, ABSENT where none has it, and otherwise all its positions."""

@@ -29,7 +29,8 @@ def fit(cli, *flags):
 
 def test_a_count_with_its_exposure(cli, frame):
     flags = "--model", "tweedie", "--power", 1.2, "--target", "claims", "--exposure", "years", "--exclude", "any"
-    heading, figures, _ = fit(cli, *flags)
+    heading, figures, out = fit(cli, *flags)
+    assert "for 'claims'" in out
     train, valid = frame[:300], frame[300:]
     model = GLMRegressor("tweedie", power=1.2).fit(train, target="claims", features=["x"], exposure="years")
     both = model.predict(valid), valid["years"] * train["claims"].sum() / train["years"].sum()
