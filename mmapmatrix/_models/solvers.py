@@ -139,7 +139,7 @@ def _thin_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
 # ---- The elastic net, by coordinate descent along a path of alphas (Friedman, Hastie and Tibshirani, 2010).
 
 _EXACT = 1e-14
-_WORK_A_CALL = 2e8  # Ctrl-C is heard between calls
+_WORK_A_CALL, _MOST_WORK_FOR_A_SOLVE = 2e8, 2e10  # Ctrl-C is heard between calls
 _MOST_SWEEPS = 5000
 
 
@@ -179,7 +179,7 @@ class Descent:
         gap = kernels.descend(*problem, _EXACT * size, effort.spare_work, coefficients)
         while gap > effort.enough * size and patience > 0:
             stop_if_abandoned()
-            work = min(max(_WORK_A_CALL, 50 * columns.size), patience)
+            work = min(max(_WORK_A_CALL, 50 * columns.size, _work_for_a_solve(coefficients, len(target))), patience)
             gap, patience = (kernels.descend(*problem, effort.enough * size, work, coefficients), patience - work)
         if not np.isfinite(gap):
             raise ValueError(CANNOT_SQUARE)
@@ -221,6 +221,16 @@ class Descent:
                 if effort is FOR_THE_MODEL and gap > FOR_A_FOLD.enough:
                     raise ValueError(text)
                 warn(WarningKind.INEXACT_FIT, text)
+
+
+def _work_for_a_solve(coefficients: Floats, rows: int) -> float:
+    """What lets one call of descent reach its exact solve for the columns in use, or 0 where that takes too long.
+
+    The solve is made once the sweeps have cost as much. Sweeps alone crawl once a column is used for each row.
+    """
+    used = np.count_nonzero(coefficients)
+    work = 1.5 * used**2 * (rows + used / 3)
+    return work if work <= _MOST_WORK_FOR_A_SOLVE else 0
 
 
 class DenseNet:

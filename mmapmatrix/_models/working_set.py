@@ -28,7 +28,8 @@ from mmapmatrix._models.folds import AlphaChoice, follow_path
 from mmapmatrix._models.solvers import FOR_A_FOLD, FOR_THE_MODEL, Descent, Effort
 from mmapmatrix._models.wide import Block, ColumnPicker, Side, WideMatrix, deviations
 
-_LEAST_CANDIDATES, _USUAL_CANDIDATES = 16, 1024
+_LEAST_CANDIDATES, _FEW_CANDIDATES, _USUAL_CANDIDATES = 16, 256, 1024
+_COLUMNS_A_CANDIDATE = 32  # with more candidates, moving them costs more than the passes that they save
 _COPIES = 3  # of a candidate: in the working set, on its way into the next, and while that is put together
 
 
@@ -61,7 +62,9 @@ def search(
     """Fit each side's models. Returns the inputs' means, a column of coefficients for each predictor, and the alpha."""
     by_side = [(side, fitters(side)) for side in (columns.whole, *columns.folds)]
     room = min(config().working_set_bytes, machine.free_memory() // 3) // (8 * _COPIES * len(columns))
-    wanted = max(2 * len(columns), _USUAL_CANDIDATES)
+    wanted = min(
+        max(2 * len(columns), _USUAL_CANDIDATES), max(columns.spec.width // _COLUMNS_A_CANDIDATE, _FEW_CANDIDATES)
+    )
     count = max(min(room // len(by_side) // len(by_side[0][1]), wanted), _LEAST_CANDIDATES)
     finals, *folds = [[Search(columns, side, each, count, descent.l1_ratio) for each in own] for side, own in by_side]
     tested = [model for fold in folds for model in fold]

@@ -99,6 +99,17 @@ def test_nearly_collinear_features_reach_the_minimum(kernel):
     assert np.abs(slopes[~is_used]).max() < 1e-7
 
 
+@pytest.mark.slow
+def test_a_lasso_that_uses_nearly_a_column_for_each_row_reaches_its_minimum():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(900, 3000)) + random.normal(size=(900, 1)), random.normal(size=900)
+    model = ElasticNetRegressor(1e-3, l1_ratio=1).fit(x, y)
+    slopes, is_used = (y - model.predict(x)) @ x / len(y), model.coef_ != 0
+    assert is_used.sum() > 800
+    np.testing.assert_allclose(slopes[is_used], 1e-3 * np.sign(model.coef_[is_used]), rtol=1e-3)
+    assert np.abs(slopes[~is_used]).max() < 1.001e-3
+
+
 def test_descent_that_ends_far_from_the_minimum_is_refused(monkeypatch):
     monkeypatch.setattr(solvers, "_MOST_SWEEPS", 1)
     monkeypatch.setitem(vars(solvers.FOR_THE_MODEL), "spare_work", 0)
