@@ -203,7 +203,8 @@ class XGBoostTrees(Trees):
                 "a model and with save_best; keep the whole model, of which regress.predict takes the best rounds"
             )
         known = {features[at]: texts[at] for at in coded if texts[at] is not None}
-        if garbled := [name for name, values in known.items() if _is_garbled(values, view.categories.get(name, ()))]:
+        doubted = {} if booster.attr(_NOTE) else known  # our own sets give their texts whole
+        if garbled := [name for name, values in doubted.items() if _is_garbled(values, view.categories.get(name, ()))]:
             raise ValueError(
                 f"this model has garbled the categories of {quoted(garbled[0])} that are not ASCII, as XGBoost "
                 "before 3.4 does with a pandas frame; train it again on a set from to_xgboost"
