@@ -112,12 +112,15 @@ def fit_network(
         )
     if rows.shares is not None:  # a rare class then takes no steps to become rare
         network.linear[-1].bias.data = torch.from_numpy(np.log(rows.shares).astype(np.float32))
-    loss = squared_errors if rows.classes is None else log_losses
-    kind: type[Trainer] = AveragingTrainer if has_embeddings else Trainer
-    trainer = kind(network, loss, place, settings.learning_rate_init, settings.alpha, size)
 
     feeding = Feeding(scaling, place, bins)
     batches = feeding.batches(rows.examples, rows.classes, size, shuffle=True, seed=settings.random_state)
+    loss = squared_errors if rows.classes is None else log_losses
+    common = loss, place, settings.learning_rate_init, settings.alpha, size
+    if isinstance(network, EmbeddingNetwork):
+        trainer: Trainer = AveragingTrainer(network, *common, len(batches))
+    else:
+        trainer = Trainer(network, *common)
     rounds, validation = 1, None
     if held_out is not None and validated is not None:
         rounds = -(-len(batches) // config().network_round_steps) if has_embeddings else 1

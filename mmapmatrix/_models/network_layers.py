@@ -169,12 +169,14 @@ class Layers(nn.Module):
         self.linear: Any = nn.ModuleList(nn.Linear(*shape, dtype=torch.float32) for shape in itertools.pairwise(sizes))
 
     def forward(self, values: Tensor) -> Tensor:
-        for at, layer in enumerate(self.linear):
-            values = layer(self.activated(values) if at else values)
-        return values
+        *hidden, last = self.linear
+        for layer in hidden:
+            values = layer(values).relu_()
+        return last(self.thinned(values) if hidden else values)  # type: ignore[no-any-return]
 
-    def activated(self, values: Tensor) -> Tensor:
-        return values.relu_()
+    def thinned(self, values: Tensor) -> Tensor:
+        """What the last layer gets of the units before it."""
+        return values
 
     def arrays(self) -> dict[str, Array]:
         """A copy of the weights, laid out as scikit-learn does."""
@@ -224,8 +226,9 @@ class EmbeddingNetwork(Layers):
         found = [embed(places.contiguous()) for embed, places in parts if places.shape[1]]
         return super().forward(torch.cat(found, dim=1) if len(found) > 1 else found[0])
 
-    def activated(self, values: Tensor) -> Tensor:
-        return (values.mul_(self._noise.like(values, self._kept)) if self.training else values).relu_()
+    def thinned(self, values: Tensor) -> Tensor:
+        """Dropout. Before a ReLU it would shift the mean, and so bias the predictions on a table of little noise."""
+        return values * self._noise.like(values, self._kept) if self.training else values
 
     def arrays(self) -> dict[str, Array]:
         tables = {

@@ -20,6 +20,7 @@ from mmapmatrix._models.network_layers import EmbeddingNetwork, Layers
 Loss = Callable[[Tensor, Tensor], Tensor]
 """Gives a column of losses for each target, from the network's outputs and the targets."""
 
+_WEIGHT_DECAY, _STEPS_AT_FULL_DECAY = 0.1, 128
 _AVERAGING_SHARE = 0.005  # of each step's weights in the moving average
 _STEPS_AN_AVERAGING = 4  # neighbouring steps differ too little to be worth a pass over the weights each
 
@@ -91,15 +92,28 @@ class Trainer:
 
 
 class AveragingTrainer(Trainer):
-    """A trainer whose result is a moving average of the weights, which has less of the steps' noise."""
+    """A trainer whose result is a moving average of the weights, which has less of the steps' noise.
+
+    The layers' weights also decay as in AdamW: by at most a fixed share an epoch, and so hardly on a huge table.
+    """
 
     stale_rounds_a_halving = 6  # the average already does much of what a lower rate would
     network: EmbeddingNetwork
 
     def __init__(
-        self, network: EmbeddingNetwork, loss: Loss, place: Place, rate: float, alpha: float, batch_size: int
+        self,
+        network: EmbeddingNetwork,
+        loss: Loss,
+        place: Place,
+        rate: float,
+        alpha: float,
+        batch_size: int,
+        steps: int,
     ) -> None:
+        """`steps` are those of an epoch."""
         super().__init__(network, loss, place, rate, alpha, batch_size)
+        self._decaying = [layer.weight.detach() for layer in network.linear]
+        self._decay = _WEIGHT_DECAY * min(_STEPS_AT_FULL_DECAY / steps, 1)
         # Only the parameters are averaged, so the two networks share the rest.
         shared = {id(each): each for each in network.buffers()}
         self.result = copy.deepcopy(network, shared).eval()
@@ -116,6 +130,7 @@ class AveragingTrainer(Trainer):
             # At first the average is of the last tenth of the steps, so that it soon forgets the initial weights.
             share = min(_STEPS_AN_AVERAGING * max(_AVERAGING_SHARE, 10 / self._steps), 1)
             torch._foreach_lerp_(self._averages, self._weights, share)
+            torch._foreach_mul_(self._decaying, math.exp(-_STEPS_AN_AVERAGING * rate * self._decay))
 
 
 @dataclass(frozen=True)

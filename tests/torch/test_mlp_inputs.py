@@ -40,6 +40,14 @@ def test_a_gap_has_an_embedding_of_its_own(shops, model):
     assert model.score(shops) > 0.95
 
 
+@pytest.mark.slow
+def test_dropout_leaves_no_bias_on_a_table_without_noise():
+    x = np.random.default_rng(0).uniform(size=(30_000, 3))
+    y = np.sin(6 * x[:, 0]) + x[:, 1] * x[:, 2]
+    model = MLPRegressor(max_iter=12).fit(x, y)
+    assert min(model.validation_scores_[-3:]) > 0.99985  # with dropout before a ReLU, the error is twice that
+
+
 def test_a_gap_that_training_never_saw_takes_the_mean(shops):
     model = MLPRegressor(**QUICK | {"max_iter": 1}, early_stopping=False).fit(shops, target="sales")
     gaps, means = (model.predict(shops[:9].assign(size=value)) for value in (np.nan, shops["size"].mean()))
