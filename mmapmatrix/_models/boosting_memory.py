@@ -1,7 +1,7 @@
 """Forecasts of the memory that LightGBM and XGBoost take, so that a job too large is an error and not a killed process.
 
 The figures are the sizes of the arrays in LightGBM 4.7 and XGBoost 3.2, and were checked against the measured peaks.
-Where a size cannot be known they take the smaller one, so as to refuse no job that fits.
+Where an array's size cannot be known they take the smaller one, so as to refuse few jobs that fit.
 """
 
 from __future__ import annotations

@@ -311,7 +311,8 @@ def test_any_chain_agrees_with_pandas(seed, steps, store, size, tmp_path_factory
                 labels = rng.permutation(frame.index)[: len(frame) * 2 // 3 + 1].tolist()
                 matrix, frame = matrix.select(columns=names, labels=labels), frame.loc[labels, names]
             elif step == "join":
-                labels = [*rng.permutation(frame.index)[1:], "stranger"]
+                # A join in which nothing matches is refused, so a single row keeps its match.
+                labels = [*rng.permutation(frame.index)[int(len(frame) > 1) :], "stranger"]
                 other = pd.DataFrame({f"j{number}": np.arange(len(labels), dtype="f4")}, labels)
                 matrix, frame = matrix.join(other, how="left"), frame.join(other)
             elif step == "sort":
