@@ -138,7 +138,9 @@ def test_the_api_page_has_every_public_name():
     names = [*members, *(name for module in modules for name in module.__all__)]
     assert [name for name in names if not re.search(rf"[`.]{name}[`(]", page)] == []
     *_, torch, regress = modules
-    in_full = [mm.convert, mm.open, mm.create, mm.verify, *(getattr(torch, name) for name in torch.__all__)]
+    assert inspect.signature(torch.MLPClassifier) == inspect.signature(torch.MLPRegressor)  # as the page says
+    of_torch = [getattr(torch, name) for name in torch.__all__ if name != "MLPClassifier"]
+    in_full = [mm.convert, mm.open, mm.create, mm.verify, *of_torch]
     for function in [*in_full, regress.LinearRegressor, regress.ElasticNetRegressor, regress.to_lightgbm]:
         parameters = inspect.signature(function).parameters.values()
         bare = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
