@@ -73,8 +73,8 @@ def allocate(descriptor: int, offset: int, size: int) -> None:
     macOS's F_PREALLOCATE is left alone. Its room lies past the end of the file, so writes would still lengthen it.
     """
     # Where a file system lacks this call, `os.posix_fallocate` would write to every block instead.
-    call = _c_function("fallocate64") or _c_function("fallocate")
-    if call and sys.platform == "linux" and not is_in_memory(descriptor):
+    call = (_c_function("fallocate64") or _c_function("fallocate")) if sys.platform == "linux" else None
+    if call and not is_in_memory(descriptor):
         call(descriptor, 0, ctypes.c_int64(offset), ctypes.c_int64(size))
 
 
