@@ -47,7 +47,7 @@ _BYTES_A_WEIGHT = 28  # with its gradient, Adam's two moments, its average, the 
 _BYTES_A_SPARSE_WEIGHT = 16  # with the best so far, the next best, and the squares
 _MOST_PLACES = 1 << 24  # of one feature, since a place is a float32
 _VALIDATION_BATCH = 1024
-_ROWS_A_RUN = 256
+_ROWS_A_RUN, _FEWEST_RUNS = 256, 64
 _HELD_VALIDATION_CELLS = 1 << 23  # so few are placed once, and then kept on the device
 
 
@@ -226,8 +226,9 @@ def class_weights(examples: Examples, outcomes: Outcomes, progress: bool | None)
 
 
 def _sample(examples: Examples, measures: Measures) -> View:
-    """Evenly spread runs of the rows that count: enough to steer by, and few enough to read after every round."""
-    view, runs = _rows_that_count(examples, measures), config().network_validation_runs
+    """Evenly spread runs of the rows that count: enough to steer by, and if possible few enough to be held."""
+    held = _HELD_VALIDATION_CELLS // (_ROWS_A_RUN * len(examples.spec.features))
+    view, runs = _rows_that_count(examples, measures), min(config().network_validation_runs, max(held, _FEWEST_RUNS))
     if len(view) <= runs * _ROWS_A_RUN:
         return view
     firsts = np.arange(runs) * (len(view) - _ROWS_A_RUN) // (runs - 1)
