@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-from mmapmatrix.decomposition import PCA
 
 import mmapmatrix as mm
 from benchmarks.runner import (
@@ -20,6 +19,7 @@ from benchmarks.runner import (
     written,
 )
 from benchmarks.shaping import uniform
+from mmapmatrix.decomposition import PCA
 
 
 def group_means(options):

@@ -137,13 +137,13 @@ def _write_parts(
 
     def settle(number: int, future: Any) -> Part:
         request = requests[number]
-        if request.section and request.section.is_guessed:
-            if not ((guessed := future.result()) and seams.fits(guessed.reached)):
-                if guessed:
-                    shutil.rmtree(os.path.dirname(guessed.path))
-                request = replace(request, section=seams.without_guess(request.section))
-                tasks[number] = task_for(request)
-                future = _submit(client, tasks[number], 0)
+        section = request.section
+        if section and section.is_guessed and not ((guessed := future.result()) and seams.fits(guessed.reached)):
+            if guessed:
+                shutil.rmtree(os.path.dirname(guessed.path))
+            request = replace(request, section=seams.without_guess(section))
+            tasks[number] = task_for(request)
+            future = _submit(client, tasks[number], 0)
         part: Part = future.result()
         return replace(part, warnings=part.warnings + seams.accept(request.section, part.reached))
 

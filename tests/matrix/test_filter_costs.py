@@ -84,7 +84,7 @@ def test_a_day_means_the_same_in_a_function_as_in_a_dict(hours, name):
     for condition in (
         {name: "2024-03-31"},
         lambda rows: rows[name] == "2024-03-31",
-        lambda rows: ~(datetime.date(2024, 3, 31) != rows[name]),  # noqa: SIM300
+        lambda rows: ~(datetime.date(2024, 3, 31) != rows[name]),
         lambda rows: np.isin(rows[name], ["2024-03-31", "1999"]),
         lambda rows: (rows[name] >= "2024-03-31") & (rows[name] < "2024-04") & (rows[name] < "2900"),
     ):
