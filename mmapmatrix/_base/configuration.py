@@ -109,7 +109,7 @@ class Config(NamedTuple):
     panel_bytes: int = 64 << 20  # of a wide matrix's columns that are read together
     working_set_bytes: int = 256 << 20  # of columns that a wide elastic net holds, besides those in use
     network_round_steps: int = 2048  # a longer epoch is validated on the way
-    network_validation_runs: int = 1024  # of 256 rows, which then stand for the validation rows
+    network_validation_runs: int = 1024  # the most runs of 256 validation rows that such an epoch is judged by
     boosting_batch_bytes: int = 8 << 20
     boosting_page_bytes: int = 32 << 20  # a batch that XGBoost keeps on disk; it is slow on small ones
     boosting_sample_cells: int = 20_000_000  # from which LightGBM chooses its bins, at 20 bytes a cell

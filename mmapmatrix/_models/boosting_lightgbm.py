@@ -27,7 +27,7 @@ _LIGHTGBM_SAMPLE_ROWS = 200_000  # LightGBM's default
 _LEAST_SAMPLE_ROWS = 2_000  # about 8 for each of 255 bins
 # A model saves its set's parameters. This one is otherwise read only by a set that LightGBM loads from text.
 _NOTE_PARAMETER, _NOTE_START = "label_column", "mmapmatrix"
-_BATCHES_KEPT = 5  # worth of memory that the reading threads' heaps hold on to, as measured
+_BATCHES_KEPT = 5  # the reading threads' heaps keep about this many batches' memory after binning, as measured
 _LOG_LINKS = ("poisson", "gamma", "tweedie")
 _OWN_OBJECTIVES = ("none", "null", "custom", "na")  # LightGBM's names for a function of the user's
 

@@ -48,7 +48,7 @@ _BYTES_A_SPARSE_WEIGHT = 16  # with the best so far, the next best, and the squa
 _MOST_PLACES = 1 << 24  # of one feature, since a place is a float32
 _VALIDATION_BATCH = 1024
 _ROWS_A_RUN, _FEWEST_RUNS = 256, 64
-_HELD_VALIDATION_CELLS = 1 << 23  # so few are placed once, and then kept on the device
+_HELD_VALIDATION_CELLS = 1 << 23  # a validation set of up to this size is binned once and kept on the device
 
 
 @dataclass(frozen=True)

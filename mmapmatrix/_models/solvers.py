@@ -224,9 +224,10 @@ class Descent:
 
 
 def _work_for_a_solve(coefficients: Floats, rows: int) -> float:
-    """What lets one call of descent reach its exact solve for the columns in use, or 0 where that takes too long.
+    """The multiplications that one call of the kernel needs to reach its active-set solve, or 0 if they are too many.
 
-    The solve is made once the sweeps have cost as much. Sweeps alone crawl once a column is used for each row.
+    The kernel makes that Cholesky solve only after its sweeps have cost as much, and counts from 0 in each call.
+    Without the solve, descent barely converges when there are about as many nonzero coefficients as rows.
     """
     used = np.count_nonzero(coefficients)
     work = 1.5 * used**2 * (rows + used / 3)

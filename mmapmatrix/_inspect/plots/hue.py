@@ -11,7 +11,7 @@ from mmapmatrix._inspect.plots.binning import table_scale
 from mmapmatrix._inspect.plots.counting import Hue, commonest
 from mmapmatrix._inspect.plots.figures import PALETTE, Colouring, library
 from mmapmatrix._inspect.plots.series import ROW_NUMBERS, Series, axis_named, read_series
-from mmapmatrix._inspect.plots.texts import text_categories
+from mmapmatrix._inspect.plots.texts import is_side_text, text_categories
 from mmapmatrix._inspect.preview import spread_rows
 from mmapmatrix._table.keys import KeyTable
 from mmapmatrix._view.groupby import grouped
@@ -25,8 +25,7 @@ _SAMPLED_ROWS, _SAMPLED_RUNS, _SAMPLE_BUDGET = 2048, 64, 16 << 20
 def hue_named(view: View, key: Any) -> Hue | None:
     if key is None:
         return None
-    is_text = view.place_or_side(key, "hue") is None and view.side(key).dtype.hasobject
-    series = text_categories(view, key) if is_text else axis_named(view, key)
+    series = text_categories(view, key) if is_side_text(view, key, "hue") else axis_named(view, key)
     return _of_numbers(view, series) if series.places is None else _of_categories(view, series)
 
 

@@ -98,10 +98,8 @@ def plot_scatter(view: View, x: Series, y: Series, hue: Hue | None, given: Seque
 def _needs_recount(used: Bins, better: Bins, bulk: tuple[Series, Extent | None]) -> bool:
     """Whether an axis has outliers, or whole numbers that the bins which were `used` would show as stripes."""
     _, extent = bulk
-    is_striped = (used.low, used.high) != (
-        better.low,
-        better.high,
-    ) and used.high - used.low > _WIDEST_MERGED * used.count
+    has_other_ends = (used.low, used.high) != (better.low, better.high)
+    is_striped = has_other_ends and used.high - used.low > _WIDEST_MERGED * used.count
     return is_striped or bool(extent and any(extent.is_trimmed))
 
 

@@ -18,9 +18,14 @@ _MOST_TEXTS = 10_000
 _SAMPLED_ROWS = 256
 
 
+def is_side_text(view: View, key: Any, argument: str) -> bool:
+    """Whether `key` names a side column of text. An error for an unknown name calls it `argument`."""
+    return view.place_or_side(key, argument) is None and view.side(key).dtype.hasobject
+
+
 def axis_or_texts(view: View, key: Any) -> Series:
     """`axis_named`, but text is categories unless it spells numbers, as labels such as 0.25 do."""
-    if key is not None and view.place_or_side(key, "an axis") is None and view.side(key).dtype.hasobject:
+    if key is not None and is_side_text(view, key, "an axis"):
         sample = view.select(slice(None, None, max(len(view) // _SAMPLED_ROWS, 1))).side(key)[:]
         if any(text and spelled_number(text) is None for text in sample):
             return text_categories(view, key)
